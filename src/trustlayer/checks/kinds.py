@@ -1,0 +1,47 @@
+"""The table of kinds."""
+
+from typing import NamedTuple
+
+from trustlayer import limits
+from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.envelope.statement import Message, Statement
+from trustlayer.identity.bodies import Credential, Revocation
+from trustlayer.receipts.bodies import Receipt
+
+RECORD = frozenset({"iss", "id", "iat", "body"})
+EXPIRING = RECORD | {"exp"}
+LIVE = EXPIRING | {"aud", "nonce"}
+
+
+class Kind(NamedTuple):
+    body: type[Statement]
+    claims: frozenset[str]
+    max_bytes: int
+    max_proofs: int
+    reused: bool = False  # seen again and again as a proof, and so worth caching
+
+
+KINDS = {
+    kind.body.KIND: kind
+    for kind in (
+        Kind(Credential, EXPIRING, limits.CREDENTIAL_BYTES, limits.LIVE_PROOFS, reused=True),
+        Kind(Revocation, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
+        Kind(Message, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS),
+        Kind(Delegation, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS, reused=True),
+        Kind(Call, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS),
+        Kind(Receipt, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
+    )
+}
+
+UPDATES = frozenset({Credential.KIND, Revocation.KIND})
+LIVE_KINDS = frozenset(name for name, kind in KINDS.items() if kind.claims == LIVE)
+
+_NAMES = {Statement: frozenset(KINDS)} | {kind.body: frozenset({n}) for n, kind in KINDS.items()}
+
+
+def names_of(expected: type[Statement]) -> frozenset[str]:
+    """The kinds that a caller's expected type stands for."""
+    try:
+        return _NAMES[expected]
+    except (KeyError, TypeError):
+        raise TypeError("the kind must be a class such as trustlayer.Call") from None

@@ -1,0 +1,149 @@
+"""Step 6, and the order in which steps 2 to 6 run for each kind."""
+
+from typing import Any
+
+from trustlayer.checks import validity
+from trustlayer.checks.cache import ProofCache
+from trustlayer.checks.form import Reading, label
+from trustlayer.checks.signatures import require_proof_signatures, require_signature
+from trustlayer.checks.trust import Trust, require_audience, require_trusted
+from trustlayer.checks.updates import require_revoker, rotations_in
+from trustlayer.checks.verified import Verified, certify
+from trustlayer.delegation import chain
+from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.display import moment
+from trustlayer.envelope.statement import Signed
+from trustlayer.errors import Code, Disputed, Rejected
+from trustlayer.identity.facts import Facts
+from trustlayer.receipts.bodies import Receipt
+
+_NO_FACTS = Facts()
+
+
+def authenticate(reading: Reading, trust: Trust, cache: ProofCache) -> None:
+    """Steps 2 and 3, short of the audience.
+
+    A stranger gets two signatures checked, its own and its credential's. The rest is checked only
+    where the chain claims to lead from a root to the sender; `require_authority` refuses any other.
+    """
+    top = reading.top
+    require_signature(top)
+    require_trusted(top, trust)
+    if reading.unchecked and (top.unbroken or top.nonce is None):
+        require_proof_signatures(reading, cache)
+
+
+def statements_of(signed: Signed[Any]) -> tuple[Signed[Any], ...]:
+    """A live statement and all that it rests on. Each must be in force, and so must its key."""
+    return (signed, *signed.links)
+
+
+def require_keys(statements: validity.Statements, facts: Facts, at: int, *, past: bool) -> None:
+    """Step 5."""
+    if facts.known:
+        validity.require_not_stolen(statements, facts)
+        validity.require_not_retired(statements, facts, at, past=past)
+    validity.require_keys_unexpired(statements, at)
+
+
+def require_authority(signed: Signed[Any], trust: Trust, facts: Facts) -> None:
+    """Step 6."""
+    if signed.kind != Call.KIND and signed.kind != Delegation.KIND:
+        return
+    links = chain.chain_of(signed)
+    root_scope = trust.roots[chain.first_issuer(signed)]
+    chain.require_unbroken(signed)
+    if facts.known:
+        _require_not_revoked(links, facts)
+    chain.require_narrowing(links, root_scope)
+    chain.require_holder_versions(signed)
+    if signed.kind == Call.KIND:
+        chain.require_in_scope(signed, root_scope)
+
+
+def _require_not_revoked(
+    links: tuple[chain.Link, ...], facts: Facts, before: int | None = None
+) -> None:
+    for link in links:
+        revoked = facts.revoked_at(link.digest)
+        if revoked is not None and (before is None or revoked < before):
+            raise Rejected(
+                Code.REVOKED, f"a link was revoked at {moment(revoked)} ({chain.granted(link)})"
+            )
+
+
+def judge_live(
+    signed: Signed[Any], trust: Trust, facts: Facts, at: int, skew: int, *, past: bool
+) -> None:
+    """Steps 4 to 6 for an authentic, trusted statement of a live kind."""
+    statements = statements_of(signed)
+    validity.require_current(statements, at, skew)
+    require_keys(statements, facts, at, past=past)
+    require_authority(signed, trust, facts)
+
+
+def judge_saved(
+    reading: Reading,
+    trust: Trust,
+    facts: Facts,
+    cache: ProofCache,
+    now: int,
+    skew: int,
+    *,
+    when_signed: bool,
+) -> Verified[Any]:
+    """Steps 2 to 6 of an audit. With `when_signed`, a live kind is judged as a record is."""
+    top = reading.top
+    authenticate(reading, trust, cache)
+    facts = facts.plus(rotations_in(top))
+    if top.kind == Receipt.KIND:
+        _judge_receipt(top, trust, facts, now, skew)
+    elif top.expires is None:  # a revocation
+        validity.require_started(top, top.issued_at, now, skew)
+        if top.credential is not None:
+            require_keys((top,), facts, top.issued_at, past=True)
+        require_revoker(top)
+    elif when_signed:
+        validity.require_started(top, top.issued_at, now, skew)
+        judge_live(top, trust, facts, top.issued_at, skew, past=True)
+    else:
+        judge_live(top, trust, facts, now, skew, past=False)
+    return certify(top)
+
+
+def _judge_receipt(
+    receipt: Signed[Receipt], trust: Trust, facts: Facts, now: int, skew: int
+) -> None:
+    request, accepted_at = receipt.proofs[0], receipt.body.accepted_at
+    was_accepted = receipt.body.outcome != "denied"
+    if was_accepted:
+        require_trusted(request, trust)
+    # Otherwise any peer could vouch for work that was asked of another.
+    require_audience(request, receipt.issuer)
+    validity.require_started(receipt, receipt.issued_at, now, skew)
+    if accepted_at > receipt.issued_at:
+        raise Rejected(
+            Code.NOT_YET_VALID,
+            f"the receipt was signed at {moment(receipt.issued_at)}, before the acceptance that it "
+            f"reports at {moment(accepted_at)}",
+        )
+    require_keys((receipt,), facts, receipt.issued_at, past=True)
+    if was_accepted:
+        judge_live(request, trust, _NO_FACTS, accepted_at, skew, past=True)
+        _require_undisputed(receipt, facts)
+
+
+def _require_undisputed(receipt: Signed[Receipt], facts: Facts) -> None:
+    # A caller could spend money and then revoke its own key: that must not void the receipt.
+    request, accepted_at = receipt.proofs[0], receipt.body.accepted_at
+    try:
+        require_keys(statements_of(request), facts, accepted_at, past=True)
+        _require_not_revoked(request.links, facts, before=accepted_at)
+    except Rejected as error:
+        dispute = Disputed(
+            error.code,
+            f"{error.hint}. The receipt itself is sound, and says that the request was accepted "
+            f"at {moment(accepted_at)}",
+        )
+        dispute.evidence, dispute.label = certify(receipt), label(receipt)
+        raise dispute from None

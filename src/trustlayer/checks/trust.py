@@ -1,0 +1,101 @@
+"""Step 3: whose word counts."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+from trustlayer.checks.updates import facts_in_updates
+from trustlayer.delegation.arguments import naming
+from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.chain import first_issuer
+from trustlayer.delegation.scope import Scope, ScopeLike
+from trustlayer.envelope.statement import Message, Signed
+from trustlayer.envelope.wire import Data, Envelope
+from trustlayer.errors import Code, Rejected
+from trustlayer.identity.facts import Facts
+from trustlayer.identity.keys import require_id
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Trust:
+    """Who is believed. There is no trust on first use.
+
+    `roots` may grant authority and call without a grant. As a dict, it gives each root a scope
+    (or None) that all its grants and calls must lie within. `peers` have their own messages and
+    records believed; a root is also a peer. `strangers=True` believes anyone's messages, and
+    nothing else. `updates` are credentials and revocations that always apply. `names` maps ids
+    to the names to show for them.
+    """
+
+    roots: Mapping[str, Scope | None]
+    peers: frozenset[str]
+    strangers: bool
+    updates: tuple[Envelope, ...]
+    names: Mapping[str, str]
+    _facts: Facts = field(repr=False)
+
+    def __init__(
+        self,
+        roots: Iterable[str] | Mapping[str, ScopeLike | None] = (),
+        peers: Iterable[str] = (),
+        *,
+        strangers: bool = False,
+        updates: Iterable[Data] = (),
+        names: Mapping[str, str] | None = None,
+    ) -> None:
+        if isinstance(roots, str) or isinstance(peers, str):
+            raise TypeError("roots and peers are lists of ids: write roots=[owner.id]")
+        if not isinstance(strangers, bool):  # the text "false" would count as true
+            raise TypeError("strangers must be True or False")
+        written = roots if isinstance(roots, Mapping) else dict.fromkeys(roots)
+        scopes = {require_id(did, "a root"): _root_scope(did, s) for did, s in written.items()}
+        listed = updates if isinstance(updates, str | bytes | Envelope) else tuple(updates)
+        values = {
+            "roots": MappingProxyType(scopes),
+            "peers": frozenset([*scopes, *(require_id(did, "a peer") for did in peers)]),
+            "strangers": strangers,
+            "_facts": Facts().plus(facts_in_updates(listed)),
+            "updates": tuple(map(Envelope, listed)),
+            "names": MappingProxyType(dict(names or {})),
+        }
+        for key, value in values.items():
+            object.__setattr__(self, key, value)
+
+
+def _root_scope(root: str, written: ScopeLike | None) -> Scope | None:
+    if written is None:
+        return None
+    with naming(f"the scope of root {root}"):
+        scope = Scope(written)
+        if scope.totals:
+            raise ValueError("a total is counted on a delegation; here it would limit nothing")
+        return scope
+
+
+def require_trust(trust: object) -> Trust:
+    if not isinstance(trust, Trust):
+        raise TypeError(f"expected a Trust, not {type(trust).__name__}; see also load_trust()")
+    return trust
+
+
+def require_trusted(signed: Signed[Any], trust: Trust) -> None:
+    issuer = first_issuer(signed)
+    if signed.kind == Call.KIND or signed.kind == Delegation.KIND:
+        if issuer not in trust.roots:
+            role = "is a peer, not a root" if issuer in trust.peers else "is not a trusted root"
+            raise Rejected(
+                Code.UNTRUSTED, f"the {signed.kind} rests on the authority of {issuer}, who {role}"
+            )
+    elif issuer not in trust.peers and not (trust.strangers and signed.kind == Message.KIND):
+        raise Rejected(
+            Code.UNTRUSTED, f"the {signed.kind} rests on the word of {issuer}, who is not trusted"
+        )
+
+
+def require_audience(signed: Signed[Any], audience: str) -> None:
+    # Otherwise one service could pass on to another what was sent to it.
+    if signed.audience != audience:
+        raise Rejected(
+            Code.WRONG_AUDIENCE, f"the {signed.kind} is for {signed.audience}, not for {audience}"
+        )

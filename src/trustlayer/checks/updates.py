@@ -1,0 +1,57 @@
+"""Credentials and revocations as news: what they teach, whoever sent them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from trustlayer.checks.cache import ProofCache
+from trustlayer.checks.form import Reading, read
+from trustlayer.checks.kinds import UPDATES
+from trustlayer.checks.signatures import require_proof_signatures, require_signature
+from trustlayer.envelope.statement import Signed
+from trustlayer.envelope.wire import Data, Envelope
+from trustlayer.errors import Code, Rejected
+from trustlayer.identity.bodies import Credential
+from trustlayer.identity.facts import Fact, fact_in
+
+
+def require_revoker(revocation: Signed[Any]) -> None:
+    # Otherwise anyone who had seen a grant could end it.
+    if revocation.links and all(link.issuer != revocation.issuer for link in revocation.links):
+        raise Rejected(
+            Code.BROKEN_CHAIN,
+            f"{revocation.issuer} issued neither the delegation that it revokes nor one above it",
+        )
+
+
+def rotations_in(signed: Signed[Any]) -> list[Fact]:
+    """The retirements announced by the credentials among a statement's proofs."""
+    return [
+        fact
+        for proof in signed.reach.values()
+        if proof.kind == Credential.KIND and proof.body.retires and (fact := fact_in(proof))
+    ]
+
+
+def facts_in_update(reading: Reading, cache: ProofCache) -> list[Fact]:
+    """Authenticate a credential or revocation. No trust is needed: each speaks only of its own."""
+    update = reading.top
+    require_signature(update)
+    require_proof_signatures(reading, cache)
+    require_revoker(update)
+    fact = fact_in(update)
+    return rotations_in(update) + ([fact] if fact else [])
+
+
+def facts_in_updates(updates: Iterable[Data], *, skip: Code | None = None) -> list[Fact]:
+    """The facts in a caller's own list. One that is damaged is the caller's error: ValueError."""
+    if isinstance(updates, str | bytes | Envelope):
+        raise TypeError("updates must be a list of envelopes, not one envelope")
+    cache = ProofCache()
+    facts = []
+    for position, update in enumerate(updates, 1):
+        try:
+            facts += facts_in_update(read(update, UPDATES, cache.proofs), cache)
+        except Rejected as error:
+            if error.code != skip:
+                raise ValueError(f"update {position} cannot be used: {error}") from None
+    return facts

@@ -1,0 +1,1 @@
+"""Constraints, scopes, chains and calls: who may do what."""

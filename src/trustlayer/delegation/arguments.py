@@ -1,0 +1,91 @@
+"""The rules for a set of named values, such as the arguments of one action."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from trustlayer.delegation.constraints import Constraint, Maybe, Reader, as_constraint
+from trustlayer.display import looks_secret, name, quote
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Put the action or argument in front of an error raised about it."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{place}: {error}") from None
+
+
+class Arguments(Mapping[str, Constraint]):
+    """Each listed argument must be present unless it is `Maybe`, and no other may be."""
+
+    def __init__(self, rules: Mapping[str, Any], read: Reader = as_constraint) -> None:
+        self._rules: dict[str, Constraint] = {}
+        for key, rule in rules.items():
+            if not isinstance(key, str):
+                raise TypeError(f"a name must be a str, not {type(key).__name__}")
+            with naming(name(key)):
+                self._rules[key] = read(rule)
+        self._required = frozenset(k for k, r in self._rules.items() if not isinstance(r, Maybe))
+
+    def __getitem__(self, key: str) -> Constraint:
+        return self._rules[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rules)
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._rules.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._rules)
+
+    def __str__(self) -> str:
+        return "; ".join(f"{name(key)} {_describe(key, rule)}" for key, rule in self.items())
+
+    def to_wire(self) -> dict[str, Any]:
+        return {key: rule.to_wire() for key, rule in self._rules.items()}
+
+    def allows(self, values: dict[str, Any]) -> bool:
+        rules = self._rules
+        for key, value in values.items():
+            if key not in rules or not rules[key].allows(value):
+                return False
+        return values.keys() >= self._required
+
+    def fault(self, values: dict[str, Any]) -> str:
+        """Why `allows` said no."""
+        for key, value in values.items():
+            if key not in self._rules:
+                return f"argument {name(key)} is not granted"
+            if not self._rules[key].allows(value):
+                return f"{name(key)} {_found(key, value)} is not {_describe(key, self._rules[key])}"
+        return f"argument {name(min(self._required - values.keys()))} is missing"
+
+    def widening(self, child: "Arguments") -> str | None:
+        """How `child` allows more than this does, if it does."""
+        for key, rule in child._rules.items():
+            if key not in self._rules:
+                return f"argument {name(key)} is not granted"
+            if not self._rules[key].covers(rule):
+                ours, theirs = _describe(key, self._rules[key]), _describe(key, rule)
+                return f"{name(key)} must be {ours}, and would be {theirs}"
+        if dropped := self._required - child._rules.keys():
+            return f"argument {name(min(dropped))} is required, and would be left out"
+        return None
+
+
+def _describe(key: str, rule: Constraint) -> str:
+    return "as granted" if looks_secret(key) else str(rule)
+
+
+def _found(key: str, value: Any) -> str:
+    # Errors end up in logs. A list or a map could hold a secret under any name.
+    if looks_secret(key) or isinstance(value, list | dict | bytes):
+        return "(not shown)"
+    return quote(value)

@@ -1,0 +1,46 @@
+"""The statements that grant authority and use it."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+
+from trustlayer.delegation.scope import Scope
+from trustlayer.envelope.statement import Digest, Need, Omittable, Statement, Uint
+from trustlayer.identity.keys import Did
+
+
+class Delegation(Statement):
+    """One link of a chain: its issuer lets its audience, the holder, act within `scope`."""
+
+    KIND = "delegation"
+
+    scope: Annotated[Scope, PlainValidator(Scope.from_wire), PlainSerializer(Scope.to_wire)]
+    depth: Uint
+    parent: Omittable[Digest] = None
+    nbf: Omittable[Uint] = None
+    services: Omittable[Annotated[list[Did], Field(min_length=1)]] = None
+    uses: Omittable[Uint] = None
+    holder_version: Omittable[str] = None
+
+    @model_validator(mode="after")
+    def _has_one_counter(self) -> Self:
+        # Two services would each let the whole budget be spent.
+        if (self.uses is not None or self.scope.totals) and len(self.services or ()) != 1:
+            raise ValueError("with uses or a total, services must name exactly one service")
+        return self
+
+    def needs(self) -> tuple[Need, ...]:
+        return () if self.parent is None else ((self.parent, ("delegation",)),)
+
+
+class Call(Statement):
+    """A request to run `action` with `args`, under the chain that ends in `grant`."""
+
+    KIND = "call"
+
+    action: str
+    args: dict[str, Any]
+    grant: Omittable[Digest] = None
+
+    def needs(self) -> tuple[Need, ...]:
+        return () if self.grant is None else ((self.grant, ("delegation",)),)

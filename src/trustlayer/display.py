@@ -1,0 +1,47 @@
+"""Other people's text, values and times, made safe to show in an error or on a terminal."""
+
+import json
+import re
+from datetime import UTC, datetime
+
+_SECRET_NAME = re.compile(
+    r"pass(word|wd|phrase)|secret|token|credential|authorization|cookie|(api|access|private).?key",
+    re.IGNORECASE,
+)
+_LAST_DATE = 253402300799  # the end of the year 9999
+
+
+def printable(text: str) -> str:
+    """Escape whatever could move the cursor, start a line, reorder text or hide in it."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def quote(value: object, width: int | None = 120) -> str:
+    """Write a value much as JSON would, on one line, cut to `width` with a visible mark."""
+    text = json.dumps(value, ensure_ascii=False, default=_unusual)
+    if width is not None and len(text) > width:
+        text = f"{text[:width]}... ({len(text) - width} more characters)"
+    return printable(text)
+
+
+def _unusual(value: object) -> object:
+    return {"$bytes": value.hex()} if isinstance(value, bytes) else f"<{type(value).__name__}>"
+
+
+def name(text: str) -> str:
+    """An action, argument or field name: bare when it is plain, and quoted when it is not."""
+    return text if re.fullmatch(r"[\w./*:-]{1,80}", text, re.ASCII) else quote(text)
+
+
+def looks_secret(field: str) -> bool:
+    """Whether a value under this name should stay out of errors."""
+    return _SECRET_NAME.search(field) is not None
+
+
+def moment(seconds: int) -> str:
+    """Unix seconds as ISO 8601 in UTC, or as the bare number when no calendar holds it."""
+    if not 0 <= seconds <= _LAST_DATE:
+        return str(seconds)
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,1 @@
+"""Bytes and text to and from unverified envelopes."""

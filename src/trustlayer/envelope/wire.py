@@ -1,0 +1,115 @@
+"""The binary and text forms of an envelope."""
+
+import binascii
+from hashlib import sha256
+from typing import TypeAlias
+
+from trustlayer.envelope import cose
+from trustlayer.errors import Code, Rejected
+from trustlayer.limits import RECORD_BYTES
+
+PREFIX = "tl1."
+
+_SPACE = " \t\r\n\f\v"
+_ROOM_FOR_SPACE = 4096
+_TO_URL = bytes.maketrans(b"+/", b"-_")
+_FROM_URL = bytes.maketrans(b"-_+/=", b"+/!!!")  # "!" makes the strict decoder refuse
+
+
+class Envelope:
+    """A signed statement with its proofs, not yet verified. `bytes()` and `str()` give its forms.
+
+    `Envelope(data)` reads either form and checks the frame alone.
+    """
+
+    __slots__ = ("_data",)
+    _data: bytes
+
+    def __init__(self, data: "Data") -> None:
+        self._data = to_bytes(data)
+        cose.decode_header(cose.split(self._data)[0])
+
+    @property
+    def kind(self) -> str:
+        """The kind that the envelope says it is."""
+        return cose.peek(self._data).kind
+
+    @property
+    def digest(self) -> bytes:
+        """The SHA-256 by which other envelopes name this one."""
+        header, _, claims, _ = cose.split(self._data)
+        return sha256(cose.to_be_signed(header, claims)).digest()
+
+    def __bytes__(self) -> bytes:
+        return self._data
+
+    def __str__(self) -> str:
+        encoded = binascii.b2a_base64(self._data, newline=False)
+        return PREFIX + encoded.rstrip(b"=").translate(_TO_URL).decode()
+
+    def __repr__(self) -> str:
+        return f"<Envelope {self.kind} {self.digest.hex()[:16]}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Envelope) and self._data == other._data
+
+    def __hash__(self) -> int:
+        return hash(self._data)
+
+
+Data: TypeAlias = Envelope | bytes | bytearray | memoryview | str
+
+
+def wrap(frame: bytes) -> Envelope:
+    """An `Envelope` around a frame that `cose.join` just wrote."""
+    envelope = object.__new__(Envelope)
+    envelope._data = frame
+    return envelope
+
+
+def to_bytes(data: Data, limit: int = RECORD_BYTES) -> bytes:
+    """The binary form of `data`. Its size is checked before anything is decoded."""
+    if isinstance(data, bytes):
+        frame = data
+    elif isinstance(data, str):
+        return _from_text(data, limit)
+    elif isinstance(data, Envelope | bytearray | memoryview):
+        frame = bytes(data)
+    else:
+        raise TypeError(f"expected an Envelope, bytes or str, not {type(data).__name__}")
+    if frame[:1] != cose.START[:1]:  # the text form, as a socket or a binary file gives it
+        return _from_text(frame[: _longest_text(limit) + 1].decode("latin-1"), limit)
+    if len(frame) > limit:
+        raise too_large(limit)
+    return frame
+
+
+def too_large(limit: int) -> Rejected:
+    return Rejected(
+        Code.TOO_LARGE, f"over the limit of {limit} bytes; send large content by digest"
+    )
+
+
+def _longest_text(limit: int) -> int:
+    return limit * 4 // 3 + _ROOM_FOR_SPACE
+
+
+def _from_text(text: str, limit: int) -> bytes:
+    if len(text) > _longest_text(limit):
+        raise too_large(limit)
+    text = text.strip(_SPACE)
+    if (len(text) - len(PREFIX)) * 3 // 4 > limit:
+        raise too_large(limit)
+    if not text.startswith(PREFIX):
+        raise Rejected(Code.MALFORMED, f'not an envelope: the text form starts with "{PREFIX}"')
+    encoded = text[len(PREFIX) :].encode("ascii", "replace").translate(_FROM_URL)
+    encoded += b"=" * (-len(encoded) % 4)
+    try:
+        frame = binascii.a2b_base64(encoded, strict_mode=True)
+    except binascii.Error:
+        raise Rejected(Code.MALFORMED, "the text form is not whole, unpadded base64url") from None
+    # The last character has spare bits, which would give one envelope several spellings.
+    spare = len(frame) % 3
+    if spare and binascii.b2a_base64(frame[-spare:], newline=False) != encoded[-4:]:
+        raise Rejected(Code.MALFORMED, "the text form is cut short or its last character is wrong")
+    return frame

@@ -1,0 +1,82 @@
+"""Reason codes, and the three exceptions that carry a verdict or the lack of one."""
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+
+class Code(StrEnum):
+    """Why an envelope was refused, in the order of the checks. A code equals its text."""
+
+    TOO_LARGE = "too-large"
+    MALFORMED = "malformed"
+    UNSUPPORTED = "unsupported"
+    WRONG_KIND = "wrong-kind"
+    MISSING_PROOF = "missing-proof"
+    BAD_SIGNATURE = "bad-signature"
+    UNTRUSTED = "untrusted"
+    WRONG_AUDIENCE = "wrong-audience"
+    NOT_YET_VALID = "not-yet-valid"
+    EXPIRED = "expired"
+    LIFETIME_TOO_LONG = "lifetime-too-long"
+    KEY_REVOKED = "key-revoked"
+    KEY_RETIRED = "key-retired"
+    KEY_EXPIRED = "key-expired"
+    BROKEN_CHAIN = "broken-chain"
+    REVOKED = "revoked"
+    SCOPE_WIDENED = "scope-widened"
+    OUT_OF_SCOPE = "out-of-scope"
+    APPROVAL_REQUIRED = "approval-required"
+    REPLAYED = "replayed"
+    DUPLICATE = "duplicate"
+    ID_CONFLICT = "id-conflict"
+    BUDGET_EXHAUSTED = "budget-exhausted"
+
+
+class Label(NamedTuple):
+    """What an envelope says it is. On a refusal this is a claim, good for logs and nothing else."""
+
+    kind: str | None = None
+    issuer: str | None = None
+    id: str | None = None
+    key_version: int | None = None
+
+
+class Rejected(Exception):
+    """The envelope was refused. Branch on `code`; show `hint` to a person.
+
+    `first` is the digest of the envelope that was accepted before, for `replayed` and `duplicate`.
+    """
+
+    label = Label()
+    _attempt: Any = None  # set by a verifier when the refusal may be given a denied receipt
+
+    def __init__(self, code: Code, hint: str, first: bytes | None = None) -> None:
+        super().__init__(code, hint)
+        self.code = code
+        self.hint = hint
+        self.first = first
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.hint}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # What was verified in one process is no evidence in another, so only the verdict travels.
+        return type(self), (self.code, self.hint), {"first": self.first, "label": self.label}
+
+    @property
+    def deniable(self) -> bool:
+        """Whether `Agent.deny` can issue a receipt for this refusal."""
+        return self._attempt is not None
+
+
+class Disputed(Rejected):
+    """A sound receipt whose request or chain was undermined by a rotation or a revocation.
+
+    `evidence` is the `Verified[Receipt]`. Someone has to decide whom to believe.
+    """
+
+    evidence: Any = None
+
+
+class Unavailable(Exception):
+    """The store or a signer gave no answer. This is no verdict: do not act, and try again later."""

@@ -1,0 +1,1 @@
+"""Public keys, did:key, credentials and revocations."""

@@ -1,0 +1,43 @@
+"""Every limit, with its reason."""
+
+# Bounds the work that one request can cause. Larger content travels by digest.
+LIVE_BYTES = 1 << 20
+LIVE_PROOFS = 64
+
+# A record wraps a whole live envelope, so whatever was accepted can be receipted or revoked.
+RECORD_BYTES = 2 * LIVE_BYTES
+RECORD_PROOFS = 2 * LIVE_PROOFS
+
+# Small enough that a credential always fits beside the largest request in a receipt.
+CREDENTIAL_BYTES = 1 << 16
+
+# Lists and maps within one field of a body. Keeps every recursion far from the stack's end.
+NESTING = 32
+
+# Each link costs two signature checks the first time that it is seen.
+CHAIN_LINKS = 8
+
+# An id is a key in every store.
+ID_CHARACTERS = 128
+
+# What SQL databases and most languages can hold exactly.
+INT_MIN = -(1 << 63)
+INT_MAX = (1 << 63) - 1
+
+# Seconds that a signer's clock may run ahead of ours.
+SKEW = 60
+
+# The longest life of a message or call, which is how long a store must remember it.
+MAX_TTL = 3600
+
+# Seconds that a store keeps an entry after it expired, so that a late retry is still recognised.
+RETENTION = 3600
+
+# A signing key that nobody remembers stops working by itself.
+CREDENTIAL_TTL = 365 * 86400
+
+# Wire bytes of verified proofs that one verifier keeps: a few thousand chains.
+CACHE_BYTES = 16 << 20
+
+# As seconds this is the year 5138, as milliseconds 1973: anything greater is in the wrong unit.
+MILLISECONDS_FROM = 10**11
