@@ -1,0 +1,85 @@
+"""Judge saved evidence, offline."""
+
+import time
+from collections.abc import Iterable
+from typing import Any, Literal, TypeVar
+
+from trustlayer import limits, log
+from trustlayer.checks import steps
+from trustlayer.checks.cache import ProofCache
+from trustlayer.checks.form import read
+from trustlayer.checks.kinds import names_of
+from trustlayer.checks.trust import Trust, require_trust
+from trustlayer.checks.updates import facts_in_updates
+from trustlayer.checks.verified import Unverified, Verified, make
+from trustlayer.envelope.statement import Statement
+from trustlayer.envelope.wire import Data
+from trustlayer.errors import Code, Rejected
+from trustlayer.times import Duration, Instant, duration, instant
+
+S = TypeVar("S", bound=Statement)
+When = Instant | Literal["signed"] | None
+
+
+class Auditor:
+    """`audit` for many envelopes: the updates, and proofs that recur, are checked only once."""
+
+    def __init__(
+        self,
+        trust: Trust,
+        *,
+        at: When = None,
+        updates: Iterable[Data] = (),
+        skew: Duration = limits.SKEW,
+    ) -> None:
+        self._trust = require_trust(trust)
+        self._when_signed = isinstance(at, str) and at == "signed"
+        self._at = None if at is None or at == "signed" else instant(at, "at")
+        # A revocation by someone who had no say over the grant revokes nothing.
+        self._facts = trust._facts.plus(facts_in_updates(updates, skip=Code.BROKEN_CHAIN))
+        self._skew = duration(skew, "skew")
+        self._cache = ProofCache()
+
+    def audit(self, data: Data, kind: type[S]) -> Verified[S]:
+        """Raises `Rejected`, or its subclass `Disputed`."""
+        now, top = int(time.time()) if self._at is None else self._at, None
+        try:
+            reading = read(data, names_of(kind), self._cache.proofs)
+            top = reading.top
+            verified = steps.judge_saved(
+                reading,
+                self._trust,
+                self._facts,
+                self._cache,
+                now,
+                self._skew,
+                when_signed=self._when_signed,
+            )
+        except Rejected as error:
+            log.failed("audit", error, top)
+            raise
+        log.passed("audit", top)
+        return verified
+
+
+def audit(
+    data: Data,
+    kind: type[S],
+    trust: Trust,
+    *,
+    at: When = None,
+    updates: Iterable[Data] = (),
+    skew: Duration = limits.SKEW,
+) -> Verified[S]:
+    """Check saved evidence. It cannot see replays or budgets, so never act on a call this way.
+
+    A record is judged when it was signed, and a live kind now. `at` stands in for now, and
+    `at="signed"` judges a live kind as a record. `updates` are further credentials and
+    revocations to apply. Raises `Rejected`, or its subclass `Disputed`.
+    """
+    return Auditor(trust, at=at, updates=updates, skew=skew).audit(data, kind)
+
+
+def inspect(data: Data) -> Unverified[Any]:
+    """Decode an envelope without checking any signature. Raises `Rejected` if it is ill-formed."""
+    return make(Unverified, read(data, names_of(Statement), {}).top)

@@ -1,0 +1,5 @@
+"""Defences for the edges of a program."""
+
+from trustlayer.guards.redaction import Redact
+
+__all__ = ["Redact"]

@@ -1,0 +1,1 @@
+"""Private keys: signing with them, reading them, and keeping them on disk."""

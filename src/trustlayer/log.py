@@ -1,0 +1,74 @@
+"""One event for each decision. Nothing is logged, or even imported, until it is turned on."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from trustlayer.checks.form import label
+from trustlayer.display import printable
+from trustlayer.envelope.statement import Signed
+from trustlayer.errors import Disputed, Label, Rejected, Unavailable
+from trustlayer.guards.redaction import DEFAULT_FIELDS, Redact
+
+_logger: Any = None
+
+
+def enable_logging(to: Any = None, *, redact: Iterable[str] = DEFAULT_FIELDS) -> None:
+    """Log each decision to the structlog logger `to`, or else as JSON lines on standard error.
+
+    `redact` names fields to hide in those JSON lines; add `Redact` to a logger of your own.
+    structlog's global configuration is never touched.
+    """
+    global _logger
+    if to is None:
+        import structlog
+
+        # Never standard output, which may be carrying a protocol.
+        to = structlog.BoundLogger(
+            structlog.WriteLogger(sys.stderr),
+            [
+                structlog.contextvars.merge_contextvars,
+                structlog.processors.add_log_level,
+                structlog.processors.TimeStamper("iso"),
+                Redact(redact),
+                structlog.processors.JSONRenderer(),
+            ],
+            {},
+        )
+    _logger = to
+
+
+def disable_logging() -> None:
+    """Go back to silence."""
+    global _logger
+    _logger = None
+
+
+def passed(operation: str, signed: Signed[Any]) -> None:
+    if _logger is not None:
+        _emit("info", operation, "valid", label(signed), None)
+
+
+def failed(operation: str, error: Rejected | Unavailable, signed: Signed[Any] | None) -> None:
+    """Also labels the error. Its hint stays out of the log, because it may quote an argument."""
+    if isinstance(error, Unavailable):
+        _emit("error", operation, "unavailable", label(signed) if signed else Label(), None)
+        return
+    if signed is not None:
+        error.label = label(signed)
+    verdict = "disputed" if isinstance(error, Disputed) else "rejected"
+    _emit("warning", operation, verdict, error.label, str(error.code))
+
+
+def _emit(level: str, operation: str, verdict: str, about: Label, code: str | None) -> None:
+    if (to := _logger) is not None:
+        getattr(to, level)(
+            "trustlayer.decision",
+            operation=operation,
+            verdict=verdict,
+            code=code,
+            kind=about.kind,
+            issuer=about.issuer,
+            id=about.id and printable(about.id),
+            key_version=about.key_version,
+        )

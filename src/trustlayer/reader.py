@@ -1,0 +1,203 @@
+"""Find the envelopes in a file, however a person or a shell saved it.
+
+This forgives presentation only. What it finds goes to the parser, which forgives nothing.
+"""
+
+import base64
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import BinaryIO, NamedTuple
+
+from trustlayer.envelope import cose, wire
+from trustlayer.errors import Code, Rejected
+from trustlayer.guards.encodings import encoding_of
+from trustlayer.limits import RECORD_BYTES
+
+_LONGEST_LINE = 2 * RECORD_BYTES
+_LONGEST_ARRAY = 256 << 20
+_BLANK = " \t\r\n\f\v\xa0\u200b\ufeff"
+_QUOTES = "\"'`\u201c\u201d\u2018\u2019"
+_FENCE = re.compile(r"(```+|~~~+)\s*[\w+-]*")
+_COMMENT = re.compile(r"\s#")
+_BASE64 = re.compile(r"[A-Za-z0-9_+/-]*={0,2}")
+_JSON_SPACE = re.compile(r"\s*")
+_TO_URL = str.maketrans("+/", "-_", "=")
+
+
+class Found(NamedTuple):
+    """An envelope's bytes, or why there is none where one should be."""
+
+    line: int
+    data: bytes | Rejected
+
+
+def read_envelopes(file: BinaryIO) -> Iterator[Found]:
+    """Everything in a seekable file, in order. No line but a blank, comment or fence is skipped."""
+    file.seek(0)
+    start = file.read(4)
+    file.seek(0)
+    if start.startswith(cose.START):
+        yield from _frames(file)
+        return
+    text = io.TextIOWrapper(file, encoding_of(start), errors="replace", newline=None)
+    try:
+        yield from _text(_lines(text))
+    finally:
+        if not file.closed:
+            text.detach()
+
+
+def _frames(file: BinaryIO) -> Iterator[Found]:
+    """Raw envelopes, back to back. Each counts as a line."""
+    data, number = b"", 1
+    while (data := data or file.read(1 << 13)) and data not in (b"\n", b"\r\n"):
+        try:
+            size = cose.length(data)
+        except Rejected as error:
+            if isinstance(error, cose.Truncated) and error.needed > RECORD_BYTES:
+                error = wire.too_large(RECORD_BYTES)
+            elif isinstance(error, cose.Truncated) and (more := file.read(error.needed)):
+                data += more
+                continue
+            yield Found(number, error)
+            return
+        yield Found(number, data[:size])
+        data, number = data[size:], number + 1
+        if len(data) < 3:  # so that a line end is taken for the last thing only when it is
+            data += file.read(1 << 13)
+
+
+def _lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
+    number = 0
+    while line := text.readline(_LONGEST_LINE):
+        number += 1
+        if len(line) == _LONGEST_LINE and line.lstrip(_BLANK).startswith("["):
+            line += text.readline(_LONGEST_ARRAY)  # a whole JSON array
+        if not line.endswith("\n") and text.readline(1) not in ("", "\n"):
+            while (rest := text.readline(_LONGEST_LINE)) and not rest.endswith("\n"):
+                pass
+            line = wire.PREFIX + "A" * _LONGEST_LINE  # whatever it was, it is too large
+        yield number, line
+
+
+def _text(lines: Iterator[tuple[int, str]], arrays: bool = True) -> Iterator[Found]:
+    partial: _Partial | None = None
+    just_ended = False
+    for number, raw in lines:
+        line = raw.strip(_BLANK).lstrip(">" + _BLANK)
+        if not line or line[0] == "#" or (line[0] in "`~" and _FENCE.fullmatch(line)):
+            continue
+        if line[0] == "[" and arrays and partial is None:
+            yield from _array(number, chain([line + "\n"], (text for _, text in lines)))
+            return
+        piece = _unquoted(line)
+        if partial is not None and not _BASE64.fullmatch(piece):
+            yield partial.finish()
+            partial = None
+        if partial is None:
+            if just_ended and not piece.strip("="):  # its padding or closing quote was wrapped too
+                continue
+            partial = _Partial(number)
+        just_ended = False
+        if partial.add(piece):
+            found, partial = partial.finish(), None
+            just_ended = isinstance(found.data, bytes)
+            yield found
+    if partial is not None:
+        yield partial.finish()
+
+
+def _unquoted(line: str) -> str:
+    if "#" in line:
+        line = _COMMENT.split(line, maxsplit=1)[0].rstrip(_BLANK)
+    if line[-1:] == "," and line[-2:-1] in _QUOTES:
+        line = line[:-1]
+    return line.strip(_QUOTES + _BLANK)
+
+
+class _Partial:
+    """The lines of one envelope so far."""
+
+    def __init__(self, line: int) -> None:
+        self._line = line
+        self._pieces: list[str] = []
+        self._characters = -len(wire.PREFIX)
+        self._needed = 0
+        self._whole: bytes | None = None
+
+    def add(self, piece: str) -> bool:
+        """Take a line, and say whether to stop: only an incomplete frame takes the next one."""
+        self._pieces.append(piece)
+        self._characters += len(piece)
+        if self._characters * 3 // 4 < self._needed and len(self._pieces) > 1:
+            return False
+        text = _canonical(self._pieces)
+        try:
+            frame = wire.to_bytes(text)
+        except Rejected as error:  # a line may end anywhere within a group of four characters
+            body = text.removeprefix(wire.PREFIX)
+            if error.code is Code.TOO_LARGE or body == text or not _BASE64.fullmatch(body):
+                return True
+            frame = base64.urlsafe_b64decode(body[: len(body) - (len(body) % 4 == 1)] + "==")
+        else:
+            self._whole = frame
+        try:
+            cose.length(frame)
+        except cose.Truncated as error:
+            self._whole, self._needed = None, error.needed
+            return error.needed > RECORD_BYTES
+        except Rejected:
+            pass
+        return True
+
+    def finish(self) -> Found:
+        if self._whole is None:
+            return _decoded(self._line, _canonical(self._pieces))
+        return Found(self._line, self._whole)
+
+
+def _canonical(pieces: Iterable[str]) -> str:
+    text = "".join(pieces)
+    if "+" in text or "/" in text or "=" in text:
+        # Padding anywhere but at the end is left for the parser to refuse.
+        return text.translate(_TO_URL) if "=" not in text.rstrip("=") else text + "!"
+    return text
+
+
+def _decoded(line: int, text: str) -> Found:
+    try:
+        return Found(line, wire.to_bytes(text))
+    except Rejected as error:
+        return Found(line, error)
+
+
+def _array(line: int, lines: Iterable[str]) -> Iterator[Found]:
+    """A JSON array of strings, each reported at the line where it stands; then whatever follows."""
+    text = "".join(lines)
+    found, at, counted, number = [], 0, 0, line
+    decoder = json.JSONDecoder()
+    try:
+        items, end = decoder.raw_decode(text)
+    except (ValueError, RecursionError):
+        items, end = [], text.index("\n")
+        fault = "this is neither an envelope nor the start of a valid JSON array"
+        found.append(Found(line, Rejected(Code.MALFORMED, fault)))
+    for item in items:
+        at = _after_space(text, at + 1)  # past the bracket or the comma
+        number, counted = number + text.count("\n", counted, at), at
+        at = _after_space(text, decoder.raw_decode(text, at)[1])
+        if isinstance(item, str):
+            found.append(_decoded(number, _canonical(item.split())))
+        else:
+            found.append(Found(number, Rejected(Code.MALFORMED, "an item is not a string")))
+    yield from found
+    rest = enumerate(text[end:].split("\n"), line + text.count("\n", 0, end))
+    yield from _text(rest, arrays=False)
+
+
+def _after_space(text: str, at: int) -> int:
+    match = _JSON_SPACE.match(text, at)
+    return match.end() if match else at

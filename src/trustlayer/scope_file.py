@@ -1,0 +1,94 @@
+"""Scopes as people write them in TOML or JSON."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from trustlayer.delegation.arguments import Arguments, naming
+from trustlayer.delegation.constraints import Anything, Constraint, Maybe, OneOf, Range
+from trustlayer.delegation.paths import Under
+from trustlayer.delegation.scope import Scope
+from trustlayer.display import name, printable
+from trustlayer.guards.encodings import decode_text
+from trustlayer.guards.files import StrPath
+from trustlayer.settings import parse_json, parse_toml, require_known
+
+
+def load_scope(path: StrPath) -> Scope:
+    """A scope from a TOML or JSON file. A ValueError names the action and argument at fault."""
+    data = Path(path).read_bytes()
+    with naming(printable(str(path))):
+        return parse_scope(decode_text(data))
+
+
+def parse_scope(text: str) -> Scope:
+    # A TOML table also starts with "[", and may have a quoted name, but is never alone.
+    if text.lstrip().startswith("{"):
+        return scope_from(parse_json(text))
+    try:
+        written = parse_json(text)
+    except ValueError:
+        written = parse_toml(text)
+    return scope_from(written)
+
+
+def scope_from(written: Any) -> Scope:
+    """Raises ValueError only: in a file, a wrong type is a wrong value."""
+    try:
+        if isinstance(written, dict):
+            written = {action: _entry(action, rules) for action, rules in written.items()}
+        return Scope(written)
+    except (TypeError, RecursionError) as error:
+        raise ValueError(error) from None
+
+
+def _entry(action: str, rules: Any) -> Anything | Arguments:
+    with naming(name(action)):
+        if rules == "any":
+            return Anything()
+        if not isinstance(rules, dict):
+            raise ValueError('expected a table of arguments, or "any"')
+        return Arguments(rules, _constraint)
+
+
+def _constraint(written: Any) -> Constraint:
+    if isinstance(written, list):
+        raise ValueError("a list is ambiguous; write { one_of = [...] }")
+    if not isinstance(written, dict):
+        return OneOf(written)
+    require_known(written, _FORMS)
+    if len(written) != 1:
+        raise ValueError(f"expected a table with exactly one of {', '.join(_FORMS)}")
+    [(form, value)] = written.items()
+    with naming(form):
+        return _FORMS[form](value)
+
+
+def _anything(value: Any) -> Anything:
+    if value is not True:
+        raise ValueError("expected true")
+    return Anything()
+
+
+def _list(value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise ValueError("expected a list")
+    return value
+
+
+def _table(value: Any, *known: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"expected a table with {', '.join(known)}")
+    require_known(value, known)
+    if None in value.values():  # a template that failed to fill in a limit must not lift it
+        raise ValueError("a value is null; leave its key out to set no limit")
+    return value
+
+
+_FORMS: dict[str, Callable[[Any], Constraint]] = {
+    "any": _anything,
+    "one_of": lambda value: OneOf(*_list(value)),
+    "under": Under,
+    "range": lambda value: Range(**_table(value, "min", "max", "total")),
+    "maybe": lambda value: Maybe(_constraint(value)),
+}

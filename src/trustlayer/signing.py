@@ -1,0 +1,124 @@
+"""Turn a body into a signed envelope with exactly the proofs that it needs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from trustlayer import limits
+from trustlayer.checks.form import read
+from trustlayer.checks.kinds import KINDS, names_of
+from trustlayer.display import moment
+from trustlayer.envelope import cbor, cose, wire
+from trustlayer.envelope.statement import Message, Signed, Statement
+from trustlayer.envelope.wire import Data, Envelope
+from trustlayer.errors import Rejected
+from trustlayer.identity.bodies import Credential
+from trustlayer.identity.keys import public_key, require_id
+from trustlayer.keystore.signers import Signer, signature_by
+
+
+class Draft(NamedTuple):
+    """What the signer chooses. In `body`, None stands for a field that is left out."""
+
+    kind: type[Statement]
+    body: dict[str, Any]
+    audience: str | None = None
+    expires: int | None = None
+    id: str | None = None
+    ext: Mapping[str, Any] | None = None
+    proofs: Iterable[Signed[Any]] = ()
+
+
+def parse(data: Data, kind: type[Statement], role: str) -> Signed[Any]:
+    """Read an envelope that the caller passed in to build on. Raises ValueError."""
+    try:
+        return read(data, names_of(kind), {}).top
+    except Rejected as error:
+        raise ValueError(f"{role} cannot be used: {error}") from None
+
+
+class SigningKey:
+    """A key together with its credential."""
+
+    def __init__(self, signer: Signer, credential: Data) -> None:
+        self.signer = signer
+        self.credential: Signed[Credential] = parse(credential, Credential, "the credential")
+        if self.credential.body.key != signer.id:
+            raise ValueError("the credential is for another key")
+        self._bare = self.credential.bare()
+
+    def date(self, now: int) -> int:
+        """The `iat` for something signed now: never before the credential, nor after it."""
+        if now >= self.credential.expires:
+            raise ValueError(
+                f"this agent's credential expired at {moment(self.credential.expires)}; "
+                "rotate to get a new one"
+            )
+        return max(now, self.credential.issued_at)
+
+    def expiry(self, issued_at: int, ttl: int) -> int:
+        expires: int = min(issued_at + ttl, self.credential.expires)
+        return expires
+
+    def sign(self, draft: Draft, issued_at: int) -> Envelope:
+        proofs = {self.credential.digest: self._bare}
+        for proof in draft.proofs:
+            proofs |= {p.digest: p.bare() for p in (*proof.reach.values(), proof)}
+        issuer, digest = self.credential.issuer, self.credential.digest
+        return _seal(self.signer, issuer, digest, draft, issued_at, sorted(proofs.values()))
+
+
+def sign_as_root(root: Signer, draft: Draft, issued_at: int) -> Envelope:
+    return _seal(root, root.id, None, draft, issued_at, [])
+
+
+def _seal(
+    signer: Signer,
+    issuer: str,
+    credential: bytes | None,
+    draft: Draft,
+    issued_at: int,
+    proofs: list[bytes],
+) -> Envelope:
+    header = cose.encode_header(public_key(signer.id).algorithm, draft.kind.KIND, credential)
+    claims = _claims(issuer, draft, issued_at)
+    payload = cbor.dump(claims)
+    unsigned = cose.join(header, proofs, payload, bytes(cose.SIGNATURE_BYTES))
+    # Checked before signing, since a signature may cost money or a person's attention.
+    try:
+        if draft.kind is not Message:
+            read(unsigned, names_of(draft.kind), {})
+        elif len(unsigned) > KINDS[Message.KIND].max_bytes:  # no other rule is left to break
+            raise wire.too_large(KINDS[Message.KIND].max_bytes)
+        else:
+            Message.from_wire(claims["body"])
+    except Rejected as error:
+        raise ValueError(f"no verifier would read this {draft.kind.KIND}: {error}") from None
+    signature = signature_by(signer, cose.to_be_signed(header, payload))
+    return wire.wrap(unsigned[: -cose.SIGNATURE_BYTES] + signature)
+
+
+def _claims(issuer: str, draft: Draft, issued_at: int) -> dict[str, Any]:
+    # Filled in canonical order: by length, then alphabetically.
+    claims: dict[str, Any] = {"id": os.urandom(16).hex() if draft.id is None else _id(draft.id)}
+    if draft.audience is not None:
+        claims["aud"] = require_id(draft.audience, "the recipient")
+    if draft.expires is not None:
+        claims["exp"] = draft.expires
+    if draft.ext is not None and not isinstance(draft.ext, Mapping):
+        raise TypeError(f"ext must be a dict, not {type(draft.ext).__name__}")
+    if draft.ext:
+        claims["ext"] = cbor.normalise(draft.ext, limits.NESTING + 1)
+    body = {k: v for k, v in draft.body.items() if v is not None or k == "content"}
+    claims |= {"iat": issued_at, "iss": issuer, "body": cbor.normalise(body, limits.NESTING + 1)}
+    if draft.audience is not None:
+        claims["nonce"] = os.urandom(16)
+    return claims
+
+
+def _id(id: object) -> str:
+    if not isinstance(id, str):
+        raise TypeError(f"id must be a str, not {type(id).__name__}")
+    if not 1 <= len(id) <= limits.ID_CHARACTERS:
+        raise ValueError(f"id must have from 1 to {limits.ID_CHARACTERS} characters")
+    return str.__str__(id)

@@ -1,0 +1,114 @@
+"""What a verifier asks of a store. docs/stores.md states the rules in full."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from trustlayer.errors import Code, Unavailable
+from trustlayer.identity.facts import Fact
+
+# Entries deleted in the course of one request, so that none waits for a long clean-up.
+PURGE_BATCH = 500
+
+
+class Charge(NamedTuple):
+    key: bytes
+    amount: int
+    limit: int
+    expires: int
+
+
+class Claim(NamedTuple):
+    """A request to be the first and only acceptance of one envelope."""
+
+    audience: str
+    issuer: str
+    nonce: bytes
+    id: str
+    intent: bytes
+    digest: bytes
+    now: int
+    expires: int  # the entry outlives this by the retention
+    first_expiry: int  # the earliest exp of anything here that the store is asked to remember
+    payer: str  # whose share of the room the entry takes
+    charges: Sequence[Charge]
+    learns: Sequence[Fact]
+    facts_seen: int  # how many of the audience's facts the verifier has applied
+    subjects: Sequence[str]  # the agents and links on which a newer fact would bear
+
+
+class Refusal(NamedTuple):
+    """Why a claim failed. With no code, the verifier must read the newer facts and judge again."""
+
+    code: Code | None
+    first: bytes | None = None
+    charge: int = 0  # for an exhausted budget: which charge, and how much was spent before
+    spent: int = 0
+
+
+STALE = Refusal(None)
+
+
+class Entry(NamedTuple):
+    digest: bytes
+    accepted_at: int
+
+
+class Store(ABC):
+    """The memory of one or more audiences. Any method may raise `Unavailable`."""
+
+    @abstractmethod
+    def admit(self, claim: Claim, *, record: bool = True) -> Refusal | None:
+        """Atomically record the claim and charge its budgets, or say why not."""
+
+    @abstractmethod
+    def learn(self, audience: str, facts: Sequence[Fact]) -> None:
+        """Keep facts for good."""
+
+    @abstractmethod
+    def facts(self, audience: str, after: int) -> Sequence[Fact]:
+        """The audience's facts in the order learned, without the first `after`."""
+
+    @abstractmethod
+    def entry(self, audience: str, issuer: str, id: str) -> Entry | None:
+        """What was accepted under an id, while the store remembers."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release connections. Nothing is forgotten, and the next use opens them again."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Room(NamedTuple):
+    """How many entries, counters and facts an audience may hold, and any one payer of those."""
+
+    capacity: int
+    share: int
+
+    @classmethod
+    def of(cls, capacity: int, share: int | None) -> "Room":
+        if type(capacity) is not int or not (share is None or type(share) is int):
+            raise TypeError("capacity and share are whole numbers of entries")
+        share = max(1, capacity // 4) if share is None else share
+        if not 1 <= share <= capacity:
+            raise ValueError("share must be from 1 to capacity")
+        return cls(capacity, share)
+
+    def require(self, used: int, used_by_payer: int, needed: int) -> None:
+        # Evicting a live entry to make room would let its envelope in again.
+        if used_by_payer + needed > self.share:
+            raise Unavailable(f"this sender has used its share of the store, {self.share} entries")
+        if used + needed > self.capacity:
+            raise Unavailable(f"the store is full, at {self.capacity} entries")
+
+
+def forgotten() -> Unavailable:
+    return Unavailable(
+        "the store has lost rotations or revocations that it held before; "
+        "restore it, or see docs/stores.md on starting over"
+    )

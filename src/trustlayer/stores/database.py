@@ -1,0 +1,177 @@
+"""One private SQLite file, safe to use across threads, processes and `fork`."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from trustlayer.display import printable
+from trustlayer.errors import Unavailable
+from trustlayer.guards.files import StrPath, make_private_folder
+
+
+class Schema(NamedTuple):
+    name: str
+    application_id: int
+    version: int
+    statements: Sequence[str]
+
+
+class Database:
+    """Every failure of SQLite or of the disk becomes `Unavailable`."""
+
+    def __init__(self, path: StrPath, schema: Schema, *, durable: bool, timeout: float) -> None:
+        self._connection: sqlite3.Connection | None = None
+        if os.fspath(path) in ("", ":memory:"):
+            raise ValueError(f"a {schema.name} needs a file's path")
+        if not timeout > 0:
+            raise ValueError("timeout is a positive number of seconds")
+        self.path = Path(path).expanduser().absolute()
+        self._schema, self._durable, self._timeout = schema, durable, timeout
+        self._lock = threading.Lock()
+        # Closing any descriptor drops all of a process's locks on a file, so none may connect
+        # while another thread creates it.
+        with _registry_lock, self._reporting():
+            _databases.add(self)
+            make_private_folder(self.path.parent)
+            with suppress(FileExistsError):
+                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+            self._identity = self._identify()
+        with self.transaction(write=False):
+            pass
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
+        deadline = time.monotonic() + self._timeout
+        if not self._lock.acquire(timeout=self._timeout):
+            raise self._unavailable(f"it stayed busy for {self._timeout} s")
+        try:
+            with self._reporting():
+                # Otherwise we would write to a deleted file while others start a new one.
+                if self._identify() != self._identity:
+                    raise self._unavailable("its file was replaced; restart to use the new one")
+                connection = self._connection = self._connection or self._connect(deadline)
+                with connection:
+                    # A deferred transaction that goes on to write fails at once under contention.
+                    _persist(connection, "BEGIN IMMEDIATE" if write else "BEGIN", deadline)
+                    yield connection
+        finally:
+            self._lock.release()
+
+    def close(self) -> None:
+        with self._lock:
+            self._disconnect()
+
+    def __del__(self) -> None:
+        self._disconnect()
+
+    def _identify(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_dev, status.st_ino
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            with suppress(sqlite3.Error):
+                connection.close()
+
+    def _connect(self, deadline: float) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            f"{self.path.as_uri()}?mode=rw",
+            uri=True,
+            timeout=_BUSY_SLICE,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        try:
+            is_new = self._is_new(connection, deadline)  # first: a stranger's file stays untouched
+            _persist(connection, "PRAGMA journal_mode = WAL", deadline)
+            connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
+            if is_new:
+                self._create(connection, deadline)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _is_new(self, connection: sqlite3.Connection, deadline: float) -> bool:
+        schema = self._schema
+        application, version, tables = _persist(connection, _STAMP, deadline).fetchone()
+        if (application, version, tables) == (0, 0, 0):
+            return True
+        if application != schema.application_id:
+            raise self._unavailable(f"the file is some other database, not a {schema.name}")
+        if version != schema.version:
+            raise self._unavailable(
+                f"its schema is version {version}, and this release knows {schema.version}; "
+                "upgrade trustlayer"
+            )
+        return False
+
+    def _create(self, connection: sqlite3.Connection, deadline: float) -> None:
+        with connection:
+            _persist(connection, "BEGIN IMMEDIATE", deadline)
+            if self._is_new(connection, deadline):  # unless another process won the race
+                for statement in self._schema.statements:
+                    connection.execute(statement)
+                connection.execute(f"PRAGMA application_id = {self._schema.application_id}")
+                connection.execute(f"PRAGMA user_version = {self._schema.version}")
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            self._disconnect()
+            raise self._unavailable(getattr(error, "strerror", None) or str(error)) from error
+
+    def _unavailable(self, reason: str) -> Unavailable:
+        return Unavailable(printable(f"cannot use the {self._schema.name} {self.path}: {reason}"))
+
+
+_STAMP = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
+            FROM pragma_application_id, pragma_user_version"""
+_BUSY_SLICE = 0.05
+
+
+def _persist(connection: sqlite3.Connection, statement: str, deadline: float) -> sqlite3.Cursor:
+    # SQLite's own timeout does not cover every wait: the switch to WAL can fail at once.
+    while True:
+        try:
+            return connection.execute(statement)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.002)
+
+
+# A connection that is open across fork lets two processes both believe that they hold the write
+# lock, even if the child never uses it. So all are closed first, and reopened on next use.
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+_registry_lock = threading.Lock()
+_held: list[Database] = []
+
+
+def _before_fork() -> None:
+    _registry_lock.acquire()
+    for database in list(_databases):
+        database._lock.acquire()
+        _held.append(database)
+        database._disconnect()
+
+
+def _after_fork() -> None:
+    while _held:
+        _held.pop()._lock.release()
+    _registry_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )

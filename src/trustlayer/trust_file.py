@@ -1,0 +1,96 @@
+"""Read and add to a trust file."""
+
+import json
+import re
+import stat
+from pathlib import Path
+from typing import Any
+
+from trustlayer import display
+from trustlayer.checks.trust import Trust
+from trustlayer.delegation.arguments import naming
+from trustlayer.delegation.scope import Scope
+from trustlayer.guards.encodings import decode_text, encoding_of
+from trustlayer.guards.files import StrPath, locked, write_atomically
+from trustlayer.identity.keys import require_id
+from trustlayer.scope_file import scope_from
+from trustlayer.settings import parse_toml, require_known
+
+
+def load_trust(path: StrPath) -> Trust:
+    """Read a trust file. Any key that it does not know is a ValueError."""
+    data = Path(path).expanduser().read_bytes()
+    with naming(display.printable(str(path))):
+        return parse_trust(decode_text(data))
+
+
+def parse_trust(text: str) -> Trust:
+    document = parse_toml(text)
+    require_known(document, ("agents", "strangers", "updates"))
+    roots: dict[str, Scope | None] = {}
+    names: dict[str, str] = {}
+    for name, agent in _get(document, "agents", {}).items():
+        with naming(f"agents.{display.name(name)}"):
+            _require_name(name)
+            if not isinstance(agent, dict):
+                raise ValueError("expected a table with an id")
+            require_known(agent, ("id", "root", "scope"))
+            did = require_id(_get(agent, "id", "").strip(), "id")
+            if did in names:  # one entry could undo the other's scope
+                raise ValueError(f"the same id is listed as {display.name(names[did])}")
+            names[did] = name
+            if _get(agent, "root", False):
+                with naming("scope"):
+                    roots[did] = scope_from(agent["scope"]) if "scope" in agent else None
+            elif "scope" in agent:
+                raise ValueError("only a root has a scope; add root = true, or remove the scope")
+    updates = _get(document, "updates", [])
+    if not all(isinstance(update, str) for update in updates):
+        raise ValueError('updates must be a list of envelopes: ["tl1..."]')
+    strangers = _get(document, "strangers", False)
+    return Trust(roots, names, strangers=strangers, updates=updates, names=names)
+
+
+def _get(table: dict[str, Any], key: str, default: Any) -> Any:
+    value = table.get(key, default)
+    if type(value) is not type(default):
+        wanted = {dict: "a table", list: "a list", str: "text", bool: "true or false, unquoted"}
+        raise ValueError(f"{key} must be {wanted[type(default)]}")
+    return value
+
+
+def _require_name(name: str) -> None:
+    if not name.strip() or not name.isprintable() or "did:key:" in name:
+        raise ValueError("a name is printable text, and not an id")
+
+
+def add_agent(path: StrPath, name: str, did: str, *, root: bool) -> bool:
+    """Append an agent, keeping every byte that is there. False if it was already listed so."""
+    _require_name(name)
+    require_id(did, "the id")
+    target = Path(path).expanduser().resolve()
+    with locked(target.parent), naming(display.printable(str(path))):
+        data = target.read_bytes() if target.exists() else b""
+        text = decode_text(data)
+        before = parse_trust(text)
+        if before.names.get(did) == name and (did in before.roots) == root:
+            return False
+        for listed, known_as in before.names.items():
+            if did == listed or name == known_as:
+                role = "root" if listed in before.roots else "peer"
+                raise ValueError(
+                    f"{display.name(known_as)} is already listed, as the {role} {listed}; "
+                    "edit the file to change that"
+                )
+        added = _entry_text(text, name, did, root)
+        parse_trust(text + added)
+        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o644
+        write_atomically(target, (text + added).encode(encoding_of(data)), mode)
+    return True
+
+
+def _entry_text(before: str, name: str, did: str, root: bool) -> str:
+    key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else json.dumps(name, ensure_ascii=False)
+    gap = [] if not before else [""] if before.endswith("\n") else ["", ""]
+    lines = [*gap, f"[agents.{key}]", f'id = "{did}"', *(["root = true"] if root else []), ""]
+    return ("\r\n" if "\r\n" in before else "\n").join(lines)
