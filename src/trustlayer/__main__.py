@@ -1,0 +1,3 @@
+from trustlayer.cli import main
+
+main()

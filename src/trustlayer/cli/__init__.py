@@ -1,0 +1,97 @@
+"""The `trustlayer` command: arguments in, words out."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from trustlayer import __version__
+from trustlayer.cli import output
+from trustlayer.cli.output import Exit
+from trustlayer.errors import Rejected, Unavailable
+from trustlayer.log import enable_logging
+
+# Each command's module. Only the one that runs is imported.
+_COMMANDS = {
+    "init": "identity",
+    "id": "identity",
+    "trust": "trust",
+    "sign": "signing",
+    "delegate": "signing",
+    "call": "signing",
+    "receipt": "signing",
+    "rotate": "identity",
+    "replica": "identity",
+    "revoke": "identity",
+    "inspect": "inspect",
+    "verify": "verify",
+}
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"trustlayer.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            status = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # click would exit 1, which here means "rejected"
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return Exit.NOT_CHECKED
+        return status
+
+    def main(self, args: Sequence[str] | None = None, *rest: Any, **more: Any) -> NoReturn:
+        """Run, and turn every error that a user can cause into one line and an exit status."""
+        args = list(sys.argv[1:] if args is None else args)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        more |= {"standalone_mode": False, "prog_name": "trustlayer"}
+        try:
+            status = super().main(args, *rest, **more)
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            status = Exit.NOT_CHECKED
+        except click.Abort:
+            output.error("interrupted")
+            status = Exit.INTERRUPTED
+        except Rejected as error:
+            output.error(str(error), "rejected")
+            status = Exit.REJECTED
+        except (click.ClickException, ValueError, OSError, Unavailable) as error:
+            output.error(output.explain(error))
+            if "verify" in args and "--json" in args:
+                from trustlayer.cli.reports import print_json
+
+                print_json((), output.explain(error))
+            status = Exit.NOT_CHECKED
+        sys.exit(int(status or 0))
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="trustlayer %(version)s")
+@click.option("--log", is_flag=True, help="Log each decision as JSON on standard error.")
+def main(log: bool) -> None:
+    """Signed envelopes that let agents trust each other on evidence.
+
+    \b
+    Example:
+      owner=$(trustlayer init owner)
+      files=$(trustlayer init files)
+      trustlayer trust add owner $owner --root --trust trust.toml
+      echo hello | trustlayer sign --as owner --to $files > hello.tl
+      trustlayer verify hello.tl --trust trust.toml
+    """
+    if log:
+        enable_logging()

@@ -1,0 +1,129 @@
+"""An envelope in words, with its chain drawn as a tree."""
+
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+from trustlayer import display
+from trustlayer.checks.verified import Unverified, Verified
+from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.display import moment, quote
+from trustlayer.envelope.statement import Message
+from trustlayer.identity.bodies import Credential, Revocation
+from trustlayer.receipts.bodies import Receipt
+
+View: TypeAlias = Verified[Any] | Unverified[Any]
+
+_DID = re.compile(r"did:key:z\w+")
+
+
+class Describer:
+    """Agents get the trust file's names; any other is shown by its id.
+
+    Unless `whole`, long values are cut and those under secret-looking names are hidden.
+    """
+
+    def __init__(self, names: Mapping[str, str], *, whole: bool = False) -> None:
+        self._names, self._whole = names, whole
+        is_unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+        self._branch = "\u2514\u2500 " if is_unicode else "`- "
+        self._links: dict[bytes, list[str]] = {}
+
+    def who(self, did: str | None) -> str:
+        return self._names.get(did or "") or str(did)
+
+    def with_names(self, text: str) -> str:
+        return _DID.sub(lambda match: self.who(match[0]), text)
+
+    def lines(self, view: View) -> list[str]:
+        body = view.body
+        if isinstance(body, Receipt) and view.request is not None:
+            return [*self._receipt(view, body), *self.lines(view.request)]
+        if isinstance(body, Message):
+            return [
+                f"{self._signer(view)} wrote to {self.who(view.audience)} "
+                f"at {moment(view.issued_at)}",
+                f"content: {self.value(body.content)}",
+            ]
+        if isinstance(body, Credential):
+            return list(self._credential(view, body))
+        if isinstance(body, Revocation):
+            return [self._revocation(view, body)]
+        return list(self._tree(view))
+
+    def value(self, value: Any) -> str:
+        return quote(value, None) if self._whole else quote(_hidden(value), 200)
+
+    def _signer(self, view: View) -> str:
+        version = quote(view.agent_version, 40)
+        return f"{self.who(view.issuer)} (key {view.key_version}, version {version})"
+
+    def _receipt(self, view: View, body: Receipt) -> Iterator[str]:
+        verb = "refused" if body.outcome == "denied" else "accepted"
+        yield f"{self._signer(view)} reports {body.outcome}; {verb} at {moment(body.accepted_at)}"
+        if body.reason is not None:
+            yield f"reason: {self.value(body.reason)}"
+        if body.result is not None:
+            form = body.result.format + (", salted" if body.result.salted else "")
+            yield f"result: sha256 {body.result.sha256.hex()} ({form})"
+
+    def _credential(self, view: View, body: Credential) -> Iterator[str]:
+        yield f"{self.who(view.issuer)}, self-named {self.value(body.name)}, signs with"
+        yield f"key {body.key_version}, {body.key}, as version {self.value(body.agent_version)}"
+        yield f"from {moment(view.issued_at)} until {moment(view.expires_at or 0)}"
+        if body.retires:
+            yield f"keys below {body.retires.below} retire at {moment(body.retires.at)}"
+
+    def _revocation(self, view: View, body: Revocation) -> str:
+        if body.delegation is not None:
+            what = f"the delegation {body.delegation.hex()[:16]} and all below it"
+        else:
+            what = "itself, for good" if body.agent else f"its key {body.key_version}, as stolen"
+        return f"{self.who(view.issuer)} revokes {what}, at {moment(view.issued_at)}"
+
+    def _tree(self, view: View) -> Iterator[str]:
+        chain, indent = view.chain, ""
+        if chain:
+            yield f"on the authority of {self.who(chain[0].issuer)}"
+        for link in chain:
+            first, *rest = self._link(link)
+            yield f"{indent}{self._branch}{first}"
+            indent += "   "
+            yield from (f"{indent}  {line}" for line in rest)
+        if isinstance(body := view.body, Call):
+            yield (
+                f"{indent}{self._branch if chain else ''}{self._signer(view)} calls "
+                f"{self.who(view.audience)}: {display.name(body.action)} {self.value(body.args)}"
+            )
+
+    def _link(self, link: View) -> list[str]:
+        if link.digest not in self._links:
+            if len(self._links) > 1024:
+                self._links.clear()
+            self._links[link.digest] = list(self._describe_link(link, link.body))
+        return self._links[link.digest]
+
+    def _describe_link(self, link: View, body: Delegation) -> Iterator[str]:
+        terms = [f"until {moment(link.expires_at or 0)}"]
+        if body.nbf is not None:
+            terms.insert(0, f"from {moment(body.nbf)}")
+        if body.depth:
+            terms.append(f"depth {body.depth}")
+        if body.uses is not None:
+            terms.append(f"{body.uses} {'use' if body.uses == 1 else 'uses'}")
+        if body.services:
+            terms.append("at " + " or ".join(map(self.who, body.services)))
+        if body.holder_version is not None:
+            terms.append(f"as version {self.value(body.holder_version)}")
+        yield f"granted to {self.who(link.audience)} {', '.join(terms)}"
+        for action, entry in body.scope.items():
+            yield f"{display.name(action)}: {str(entry) or 'no arguments'}"
+
+
+def _hidden(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            k: "(not shown)" if display.looks_secret(k) else _hidden(v) for k, v in value.items()
+        }
+    return [_hidden(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,102 @@
+"""Argument types and options that several commands share."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any
+
+import click
+
+from trustlayer.checks.trust import Trust
+from trustlayer.identity.keys import require_id
+from trustlayer.times import instant
+from trustlayer.trust_file import load_trust
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+TRUST_VARIABLE = "TRUSTLAYER_TRUST"
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _id(text: str) -> str:
+    return require_id(text.strip(), "not an agent's id")
+
+
+def _duration(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,12})([smhd]?)", text.strip())
+    if not match:
+        raise ValueError("expected seconds, or a whole number with s, m, h or d, such as 15m")
+    return int(match[1]) * _UNITS[match[2]]
+
+
+def _time(text: str) -> int:
+    text = text.strip()
+    if re.fullmatch(r"[0-9]{1,30}(\.[0-9]+)?", text):
+        return instant(int(text.partition(".")[0]), "the time")
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("expected Unix seconds, or a time such as 2026-07-01T12:00:00Z") from None
+    if moment.utcoffset() is None:
+        raise ValueError("the time needs an offset, such as Z or +02:00")
+    return instant(moment, "the time")
+
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, name: str, parse: Any) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(str(value))
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+ID = _Parsed("id", _id)
+DURATION = _Parsed("duration", _duration)
+TIME = _Parsed("time", _time)
+TIME_OR_SIGNED = _Parsed("time|signed", lambda text: text if text == "signed" else _time(text))
+
+as_option = click.option(
+    "--as", "folder", required=True, metavar="FOLDER", help="The agent that signs."
+)
+trust_file_option = click.option(
+    "--trust", "trust_file", metavar="FILE", help=f"The trust file. Default: ${TRUST_VARIABLE}."
+)
+
+
+def trust_options(command: Any) -> Any:
+    peer = click.option("--peer", "peers", type=ID, multiple=True, help="Believe this agent.")
+    root = click.option("--root", "roots", type=ID, multiple=True, help="Let this agent grant.")
+    return trust_file_option(root(peer(command)))
+
+
+def chosen_trust(trust_file: str | None, roots: Iterable[str], peers: Iterable[str]) -> Trust:
+    """Trust from the flags, or else from the variable. Never from a file that just lies nearby."""
+    if trust_file is None and not roots and not peers:
+        trust_file = os.environ.get(TRUST_VARIABLE)
+    trust = extended(load_trust(trust_file) if trust_file else Trust(), roots, peers)
+    if not trust.peers and not trust.strangers:
+        raise ValueError(
+            f"nobody is trusted: give --trust FILE with an agent in it, --root ID or --peer ID, "
+            f"or set {TRUST_VARIABLE}"
+        )
+    return trust
+
+
+def extended(
+    trust: Trust,
+    roots: Iterable[str] = (),
+    peers: Iterable[str] = (),
+    updates: Iterable[bytes] = (),
+) -> Trust:
+    return Trust(
+        dict.fromkeys(roots) | dict(trust.roots),
+        [*trust.peers, *peers],
+        strangers=trust.strangers,
+        updates=[*trust.updates, *updates],
+        names=trust.names,
+    )

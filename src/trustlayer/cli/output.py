@@ -1,0 +1,67 @@
+"""Everything that reaches the terminal passes through here, and so is escaped."""
+
+import os
+import re
+import sys
+from enum import IntEnum
+from typing import TextIO
+
+import click
+
+from trustlayer.display import printable, quote
+
+_COLOURS = {
+    "VALID": "green",
+    "REJECTED": "red",
+    "DISPUTED": "yellow",
+    "UNVERIFIED": "yellow",
+    "error": "red",
+    "rejected": "red",
+}
+
+
+class Exit(IntEnum):
+    VALID = 0
+    REJECTED = 1
+    NOT_CHECKED = 2
+    DISPUTED = 3
+    INTERRUPTED = 130
+
+
+def say(text: str = "") -> None:
+    sys.stdout.write(printable(text) + "\n")
+
+
+def note(text: str) -> None:
+    """For a person, on standard error, so that standard output can be saved as it is."""
+    sys.stderr.write(printable(text) + "\n")
+
+
+def error(text: str, word: str = "error") -> None:
+    sys.stderr.write(f"{_painted(word, sys.stderr)}: {printable(text)}\n")
+
+
+def heading(source: str, line: int, word: str, rest: str) -> None:
+    painted = _painted(word, sys.stdout)
+    sys.stdout.write(f"{path_text(source)}:{line}  {painted}  {printable(rest)}\n")
+
+
+def path_text(path: str) -> str:
+    """A file's name, quoted unless it is too plain to pass for anything else."""
+    return printable(path) if re.fullmatch(r"[\w./\\@+~-]+", path) else quote(path, None)
+
+
+def explain(failure: Exception) -> str:
+    if isinstance(failure, click.UsageError) and failure.ctx is not None:
+        return f"{failure.format_message()} (see: {failure.ctx.command_path} --help)"
+    if isinstance(failure, click.ClickException):
+        return failure.format_message()
+    if isinstance(failure, OSError) and failure.strerror and failure.filename is not None:
+        return f"{path_text(str(failure.filename))}: {failure.strerror}"
+    return str(failure)
+
+
+def _painted(word: str, stream: TextIO) -> str:
+    if not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return word
+    return click.style(word, fg=_COLOURS[word], bold=True)

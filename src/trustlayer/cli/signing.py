@@ -1,0 +1,209 @@
+"""`trustlayer sign`, `delegate`, `call` and `receipt`. Each prints one envelope."""
+
+import codecs
+from typing import Any
+
+import click
+
+from trustlayer import display, limits
+from trustlayer.auditing import inspect
+from trustlayer.cli import options, output
+from trustlayer.cli.inputs import one_envelope, read_file
+from trustlayer.cli.keys import open_agent
+from trustlayer.delegation.arguments import naming
+from trustlayer.delegation.bodies import Call
+from trustlayer.envelope.statement import Message, Statement
+from trustlayer.errors import Rejected
+from trustlayer.guards.encodings import decode_text
+from trustlayer.scope_file import parse_scope
+from trustlayer.settings import parse_json
+from trustlayer.stores import open_store
+from trustlayer.verifier import Verifier
+
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+_to_option = click.option("--to", type=options.ID, required=True, help="The recipient's id.")
+_id_option = click.option("--id", help="Give a retry the same id, and it will not run twice.")
+
+
+def _ttl_option(default: str) -> options.Decorator:
+    return click.option(
+        "--ttl",
+        type=options.DURATION,
+        default=default,
+        show_default=True,
+        help="How long it lasts.",
+    )
+
+
+@click.command("sign")
+@click.argument("file", default="-")
+@options.as_option
+@_to_option
+@click.option("--json", "as_json", is_flag=True, help="Sign the value in FILE, not its text.")
+@_ttl_option("5m")
+@_id_option
+def sign_command(file: str, folder: str, to: str, as_json: bool, ttl: int, id: str | None) -> None:
+    """Sign FILE, or standard input, as a message. A message grants no authority.
+
+    \b
+    Example:
+      echo "tests pass" | trustlayer sign --as worker --to $owner > note.tl
+    """
+    agent = open_agent(folder)
+    data = read_file(file, limits.RECORD_BYTES)
+    content = parse_json(decode_text(data)) if as_json else _text_or_bytes(data)
+    output.say(str(agent.message(to, content, ttl=ttl, id=id)))
+
+
+def _text_or_bytes(data: bytes) -> str | bytes:
+    try:
+        return decode_text(data) if data.startswith(_MARKS) else data.decode()
+    except ValueError:
+        return data
+
+
+@click.command("delegate")
+@options.as_option
+@_to_option
+@click.option("--scope", metavar="FILE", help="What it may do, in TOML or JSON; - reads it.")
+@click.option("--allow", multiple=True, metavar="ACTION", help="An action, with any arguments.")
+@click.option("--parent", metavar="FILE", help="A grant that this agent holds, to narrow.")
+@_ttl_option("1h")
+@click.option("--depth", type=int, default=0, help="How many more times it may be passed on.")
+@click.option("--service", "services", type=options.ID, multiple=True, help="Good only there.")
+@click.option("--uses", type=int, help="How many calls in all. Needs exactly one --service.")
+@click.option("--not-before", type=options.TIME, help="When it starts.")
+@click.option("--holder-version", help="The only version of the holder that may use it.")
+def delegate_command(
+    folder: str,
+    scope: str | None,
+    allow: tuple[str, ...],
+    parent: str | None,
+    services: tuple[str, ...],
+    **terms: Any,
+) -> None:
+    """Grant authority to another agent.
+
+    \b
+    Examples:
+      trustlayer delegate --as owner --to $worker --allow search > grant.tl
+      trustlayer delegate --as owner --to $worker --scope scope.toml --ttl 8h > grant.tl
+
+    \b
+    where scope.toml is:
+      search = "any"
+      [read_file]
+      path = { under = "/data/reports" }
+    """
+    if (scope is None) == (not allow):
+        raise click.UsageError("give either --scope or --allow")
+    agent = open_agent(folder)
+    written: Any = allow
+    if scope is not None:
+        with naming(output.path_text(scope)):
+            written = parse_scope(decode_text(read_file(scope, limits.RECORD_BYTES)))
+    above = None if parent is None else one_envelope(parent)
+    output.say(str(agent.delegate(scope=written, parent=above, services=services or None, **terms)))
+
+
+@click.command("call")
+@click.argument("action")
+@options.as_option
+@_to_option
+@click.option(
+    "--arg", "pairs", multiple=True, metavar="NAME=TEXT", help="An argument that is text."
+)
+@click.option("--args", "typed", metavar="JSON", help="Arguments of any type; @FILE reads them.")
+@click.option("--grant", metavar="FILE", help="The delegation to call under.")
+@_ttl_option("5m")
+@_id_option
+def call_command(
+    action: str,
+    folder: str,
+    to: str,
+    pairs: tuple[str, ...],
+    typed: str | None,
+    grant: str | None,
+    ttl: int,
+    id: str | None,
+) -> None:
+    """Sign a request for a service to run ACTION.
+
+    \b
+    Examples:
+      trustlayer call read_file --arg path=/data/reports/q3.txt \\
+          --as worker --to $files --grant grant.tl > call.tl
+      trustlayer call pay --args '{"amount": 20}' --as owner --to $bank > call.tl
+    """
+    agent = open_agent(folder)
+    held = None if grant is None else one_envelope(grant)
+    output.say(str(agent.call(to, action, _arguments(typed, pairs), grant=held, ttl=ttl, id=id)))
+
+
+def _arguments(typed: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
+    with naming("--args"):
+        if typed is not None and typed.startswith("@"):
+            typed = decode_text(read_file(typed[1:], limits.RECORD_BYTES))
+        args = {} if typed is None else parse_json(typed)
+        if not isinstance(args, dict):
+            raise ValueError("expected a JSON object")
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise ValueError("--arg takes NAME=TEXT")
+        if name in args:
+            raise ValueError(f"the argument {display.name(name)} is given twice")
+        args[name] = text
+    return args
+
+
+@click.command("receipt")
+@click.argument("request")
+@options.as_option
+@options.trust_options
+@click.option("--store", required=True, metavar="URL", help="The service's one store.")
+@click.option(
+    "--outcome", required=True, type=click.Choice(["success", "partial", "failure", "cancelled"])
+)
+@click.option("--result", metavar="FILE", help="The result, of which the digest is signed.")
+@click.option("--reason", help="Why it came out so.")
+@click.option("--accepted", is_flag=True, help="The store has accepted it already, in verify.")
+def receipt_command(
+    request: str,
+    folder: str,
+    trust_file: str | None,
+    roots: tuple[str, ...],
+    peers: tuple[str, ...],
+    store: str,
+    outcome: Any,
+    result: str | None,
+    reason: str | None,
+    accepted: bool,
+) -> None:
+    """Accept the call or message in the file REQUEST, and print a receipt for it.
+
+    A call without the authority gets a denied receipt, and exit status 1. Where there is work to
+    do, accept first with verify --store, do the work, and then use --accepted.
+
+    \b
+    Example:
+      trustlayer verify call.tl --trust trust.toml --audience $files --store gate.db
+      trustlayer receipt call.tl --accepted --outcome success --result q3.txt \\
+          --as files --trust trust.toml --store gate.db > receipt.tl
+    """
+    # All that can go wrong is tried first, because accepting cannot be undone.
+    agent, trust = open_agent(folder), options.chosen_trust(trust_file, roots, peers)
+    data, content = one_envelope(request), None if result is None else read_file(result)
+    agent.message(agent.id, reason)  # the agent can sign, and the reason can be signed
+    if inspect(data).kind not in (Call.KIND, Message.KIND):
+        raise ValueError("only a call or a message gets a receipt")
+    with open_store(store) as opened:
+        verifier = Verifier(agent.id, trust, opened)
+        try:
+            taken = (verifier.recall if accepted else verifier.accept)(data, Statement)
+        except Rejected as error:
+            if error.deniable:
+                output.say(str(agent.deny(error)))
+            raise
+    output.say(str(agent.receipt(taken, outcome, result=content, reason=reason)))
