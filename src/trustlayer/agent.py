@@ -1,5 +1,6 @@
 """An identity that signs."""
 
+import threading
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
@@ -17,7 +18,7 @@ from trustlayer.envelope.statement import Message, Signed
 from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Rejected
 from trustlayer.granting import delegation_fields, require_usable_parent
-from trustlayer.guards.files import StrPath, locked, make_private_folder
+from trustlayer.guards.files import StrPath, full_path, locked, make_private_folder
 from trustlayer.identity.bodies import Credential, Revocation
 from trustlayer.identity.keys import require_id
 from trustlayer.keystore import folder as disk
@@ -41,6 +42,7 @@ class Agent:
     _root: Signer | None
     _clock: Clock
     _folder: Path | None
+    _rotating: threading.Lock
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("use Agent.create(name) or Agent.load(folder)")
@@ -53,6 +55,7 @@ class Agent:
             raise ValueError(f"that root key is {root.id}, not {key.credential.issuer}")
         agent = object.__new__(cls)
         agent._key, agent._root, agent._clock, agent._folder = key, root, clock, at
+        agent._rotating = threading.Lock()
         return agent
 
     @classmethod
@@ -76,7 +79,7 @@ class Agent:
         cls, folder: StrPath, *, root: KeySource | None = None, clock: Clock = time.time
     ) -> Self:
         """A saved agent. Pass `root` if the root key is kept elsewhere and will be needed."""
-        path = Path(folder).expanduser().absolute()
+        path = full_path(folder)
         return cls._of(_read_key(path), None if root is None else load_key(root), clock, path)
 
     def save(self, folder: StrPath, *, with_root: bool = True) -> None:
@@ -84,8 +87,9 @@ class Agent:
 
         A root key that came with a passphrase, or that lives outside the process, is not written.
         """
-        path = Path(folder).expanduser().absolute()
+        path = full_path(folder)
         root = self._find_root() if with_root else None
+        disk.require_saveable(self._key.signer)
         make_private_folder(path)
         with locked(path):
             if disk.holds_agent(path) and disk.read_agent(path).credential == str(self.credential):
@@ -270,7 +274,7 @@ class Agent:
         usable. Returns the new credential: a verifier applies it once it has seen it.
         """
         root, now = self._require_root(), read_clock(self._clock)
-        with locked(self._folder) if self._folder else nullcontext():
+        with self._rotating, locked(self._folder) if self._folder else nullcontext():
             # Another process may have rotated since this one loaded the folder.
             keys = [self._key, *([_read_key(self._folder)] if self._folder else [])]
             if keys[-1].credential.issuer != self.id:

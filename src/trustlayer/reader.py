@@ -20,6 +20,7 @@ _LONGEST_LINE = 2 * RECORD_BYTES
 _LONGEST_ARRAY = 256 << 20
 _BLANK = " \t\r\n\f\v\xa0\u200b\ufeff"
 _QUOTES = "\"'`\u201c\u201d\u2018\u2019"
+_QUOTE = re.compile(f"[{_QUOTES}]")
 _FENCE = re.compile(r"(```+|~~~+)\s*[\w+-]*")
 _COMMENT = re.compile(r"\s#")
 _BASE64 = re.compile(r"[A-Za-z0-9_+/-]*={0,2}")
@@ -85,7 +86,7 @@ def _lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
 
 def _text(lines: Iterator[tuple[int, str]], arrays: bool = True) -> Iterator[Found]:
     partial: _Partial | None = None
-    just_ended = False
+    owed = ""  # what may still follow the last envelope, if a wrap fell just there
     for number, raw in lines:
         line = raw.strip(_BLANK).lstrip(">" + _BLANK)
         if not line or line[0] == "#" or (line[0] in "`~" and _FENCE.fullmatch(line)):
@@ -98,13 +99,15 @@ def _text(lines: Iterator[tuple[int, str]], arrays: bool = True) -> Iterator[Fou
             yield partial.finish()
             partial = None
         if partial is None:
-            if just_ended and not piece.strip("="):  # its padding or closing quote was wrapped too
+            if owed.startswith(tail := _QUOTE.sub('"', line).replace('",', '"')):
+                owed = owed[len(tail) :]
                 continue
-            partial = _Partial(number)
-        just_ended = False
+            partial, quoted = _Partial(number), line[0] in _QUOTES
+        owed = ""
         if partial.add(piece):
             found, partial = partial.finish(), None
-            just_ended = isinstance(found.data, bytes)
+            if isinstance(found.data, bytes) and line[-1] not in _QUOTES:
+                owed = "=" * (-len(found.data) % 3 - piece.count("=")) + '"' * quoted
             yield found
     if partial is not None:
         yield partial.finish()
@@ -132,7 +135,9 @@ class _Partial:
         """Take a line, and say whether to stop: only an incomplete frame takes the next one."""
         self._pieces.append(piece)
         self._characters += len(piece)
-        if self._characters * 3 // 4 < self._needed and len(self._pieces) > 1:
+        if not piece or piece.endswith("="):  # nothing can follow padding
+            self._needed = 0
+        if self._characters * 3 // 4 < self._needed:
             return False
         text = _canonical(self._pieces)
         try:
@@ -148,7 +153,7 @@ class _Partial:
             cose.length(frame)
         except cose.Truncated as error:
             self._whole, self._needed = None, error.needed
-            return error.needed > RECORD_BYTES
+            return error.needed > RECORD_BYTES or not piece or piece.endswith("=")
         except Rejected:
             pass
         return True

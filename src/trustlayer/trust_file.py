@@ -1,6 +1,7 @@
 """Read and add to a trust file."""
 
 import json
+import os
 import re
 import stat
 from pathlib import Path
@@ -11,7 +12,7 @@ from trustlayer.checks.trust import Trust
 from trustlayer.delegation.arguments import naming
 from trustlayer.delegation.scope import Scope
 from trustlayer.guards.encodings import decode_text, encoding_of
-from trustlayer.guards.files import StrPath, locked, write_atomically
+from trustlayer.guards.files import StrPath, full_path, locked, write_atomically
 from trustlayer.identity.keys import require_id
 from trustlayer.scope_file import scope_from
 from trustlayer.settings import parse_toml, require_known
@@ -19,7 +20,7 @@ from trustlayer.settings import parse_toml, require_known
 
 def load_trust(path: StrPath) -> Trust:
     """Read a trust file. Any key that it does not know is a ValueError."""
-    data = Path(path).expanduser().read_bytes()
+    data = full_path(path).read_bytes()
     with naming(display.printable(str(path))):
         return parse_trust(decode_text(data))
 
@@ -68,9 +69,9 @@ def add_agent(path: StrPath, name: str, did: str, *, root: bool) -> bool:
     """Append an agent, keeping every byte that is there. False if it was already listed so."""
     _require_name(name)
     require_id(did, "the id")
-    target = Path(path).expanduser().resolve()
+    target = Path(os.path.realpath(full_path(path)))
     with locked(target.parent), naming(display.printable(str(path))):
-        data = target.read_bytes() if target.exists() else b""
+        data = target.read_bytes() if os.path.lexists(target) else b""
         text = decode_text(data)
         before = parse_trust(text)
         if before.names.get(did) == name and (did in before.roots) == root:

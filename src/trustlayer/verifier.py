@@ -40,6 +40,7 @@ class _View(NamedTuple):
     """The trust's facts, and the first `seen` of the store's."""
 
     facts: Facts
+    stored: frozenset[Fact]  # only the store's: other verifiers may have another trust
     seen: int
 
 
@@ -68,7 +69,7 @@ class Verifier:
         self._skew = duration(skew, "skew")
         self._max_ttl = duration(max_ttl, "max_ttl", 1)
         self._cache = ProofCache()
-        self._view = _View(trust._facts, 0)
+        self._view = _View(trust._facts, frozenset(), 0)
 
     @property
     def audience(self) -> str:
@@ -119,7 +120,9 @@ class Verifier:
                 require_trusted(top, self._trust)
             facts = facts_in_update(reading, self._cache)
             if top.links:  # or the thief of an old key could end every grant, for ever
-                validity.require_not_stolen((top,), self._refresh().facts)
+                known, granted_at = self._refresh().facts, top.links[-1].issued_at
+                validity.require_not_stolen((top,), known)
+                validity.require_not_retired((top,), known, granted_at, past=True)
             self._store.learn(self._audience, facts)
         except (Rejected, Unavailable) as error:
             log.failed("learn", error, top)
@@ -153,7 +156,7 @@ class Verifier:
         """Steps 5 to 7, again whenever the store knows something that this process did not."""
         top, view = reading.top, self._view
         for _ in range(_ATTEMPTS):
-            news = [fact for fact in rotations_in(top) if fact not in view.facts.known]
+            news = [fact for fact in rotations_in(top) if fact not in view.stored]
             facts = view.facts.plus(news) if news else view.facts
             try:
                 steps.require_keys(statements, facts, now, past=False)
@@ -211,7 +214,8 @@ class Verifier:
     def _refresh(self) -> _View:
         view = self._view
         if newer := self._store.facts(self._audience, view.seen):
-            view = self._view = _View(view.facts.plus(newer), view.seen + len(newer))
+            stored = view.stored.union(newer)
+            view = self._view = _View(view.facts.plus(newer), stored, view.seen + len(newer))
         return view
 
 

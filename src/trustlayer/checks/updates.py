@@ -7,6 +7,7 @@ from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import Reading, read
 from trustlayer.checks.kinds import UPDATES
 from trustlayer.checks.signatures import require_proof_signatures, require_signature
+from trustlayer.delegation.chain import require_unbroken
 from trustlayer.envelope.statement import Signed
 from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Code, Rejected
@@ -15,8 +16,11 @@ from trustlayer.identity.facts import Fact, fact_in
 
 
 def require_revoker(revocation: Signed[Any]) -> None:
-    # Otherwise anyone who had seen a grant could end it.
-    if revocation.links and all(link.issuer != revocation.issuer for link in revocation.links):
+    if not revocation.links:
+        return
+    # Otherwise anyone who had seen a grant could end it, or pass for one of its issuers.
+    require_unbroken(revocation.links[-1])
+    if all(link.issuer != revocation.issuer for link in revocation.links):
         raise Rejected(
             Code.BROKEN_CHAIN,
             f"{revocation.issuer} issued neither the delegation that it revokes nor one above it",

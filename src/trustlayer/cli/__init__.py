@@ -69,7 +69,9 @@ class _Program(click.Group):
         except Rejected as error:
             output.error(str(error), "rejected")
             status = Exit.REJECTED
-        except (click.ClickException, ValueError, OSError, Unavailable) as error:
+        except Exception as error:
+            if not isinstance(error, click.ClickException | ValueError | OSError | Unavailable):
+                sys.excepthook(type(error), error, error.__traceback__)  # our fault: no verdict
             output.error(output.explain(error))
             if "verify" in args and "--json" in args:
                 from trustlayer.cli.reports import print_json

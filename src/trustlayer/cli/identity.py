@@ -1,6 +1,6 @@
 """`trustlayer init`, `id`, `rotate`, `replica` and `revoke`."""
 
-from pathlib import Path
+import os
 
 import click
 
@@ -27,7 +27,7 @@ def init_command(folder: str, name: str | None, version: str, root_key: str | No
       trustlayer init agents/worker
       trustlayer init agents/owner --root-key ~/.ssh/id_ed25519
     """
-    name = Path(folder).resolve().name if name is None else name
+    name = os.path.basename(os.path.abspath(folder)) if name is None else name
     agent = Agent.create(name, version=version, root=open_root(root_key))
     agent.save(folder, with_root=root_key is None)
     output.say(agent.id)

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import click
 
-from trustlayer.auditing import Auditor, When
+from trustlayer.auditing import Auditor, When, inspect
 from trustlayer.checks.kinds import KINDS, LIVE_KINDS, UPDATES
 from trustlayer.checks.trust import Trust
 from trustlayer.checks.verified import Verified
@@ -17,7 +17,7 @@ from trustlayer.cli.inputs import Source, found_in, gather
 from trustlayer.cli.judging import Check, Judge, Results, authentic_update
 from trustlayer.cli.survey import Survey, survey
 from trustlayer.envelope.statement import Statement
-from trustlayer.errors import Unavailable
+from trustlayer.errors import Rejected, Unavailable
 from trustlayer.reader import Found
 
 _LONG_RUN = 1000  # envelopes, from which a progress bar is worth drawing
@@ -77,8 +77,7 @@ def verify_command(
         found = survey(sources)
         passed_over = _passed_over(found, kind, accepting=store is not None)
         if audience is not None and store is not None:
-            trust = options.extended(trust, updates=found.updates)
-            check, apply = _accepting(audience, trust, store, expected, cleanup)
+            check, apply = _accepting(audience, trust, store, found.updates, expected, cleanup)
         else:
             auditor = Auditor(trust, at=at, updates=found.updates)
             check, apply = (lambda data: auditor.audit(data, expected)), authentic_update
@@ -106,12 +105,22 @@ def _passed_over(found: Survey, kind: str | None, accepting: bool) -> frozenset[
 
 
 def _accepting(
-    audience: str, trust: Trust, url: str, expected: type[Statement], cleanup: ExitStack
+    audience: str,
+    trust: Trust,
+    url: str,
+    updates: list[bytes],
+    expected: type[Statement],
+    cleanup: ExitStack,
 ) -> tuple[Check, Check]:
     from trustlayer.stores import open_store
     from trustlayer.verifier import Verifier
 
+    about_keys = [update for update in updates if inspect(update).body.signed_by_root()]
+    trust = options.extended(trust, updates=about_keys)
     verifier = Verifier(audience, trust, cleanup.enter_context(open_store(url)))
+    for update in set(updates).difference(about_keys):  # before any call, wherever they stand
+        with suppress(Rejected):  # reported in its turn
+            verifier.learn(update)
 
     def learn(data: bytes) -> Verified[Any]:
         verifier.learn(data)

@@ -18,7 +18,7 @@ class Delegation(Statement):
     depth: Uint
     parent: Omittable[Digest] = None
     nbf: Omittable[Uint] = None
-    services: Omittable[Annotated[list[Did], Field(min_length=1)]] = None
+    services: Omittable[Annotated[list[Did], Field(min_length=1, fail_fast=True)]] = None
     uses: Omittable[Uint] = None
     holder_version: Omittable[str] = None
 

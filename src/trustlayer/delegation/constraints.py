@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import Any, ClassVar, Self
 
@@ -90,26 +91,33 @@ class Anything(Constraint):
         return "anything"
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class OneOf(Constraint):
     """Exactly one of these values. 5 equals 5.0; "5" and True are not numbers."""
 
     TYPE = "one_of"
     FIELDS = ("values",)
 
-    _encoded: bytes = field(compare=False)
-    _identities: frozenset[str | bytes]
+    _encoded: bytes
 
     def __init__(self, *values: Any) -> None:
         if not values:
             raise ValueError("OneOf needs at least one value")
-        plain = cbor.normalise(values)
-        object.__setattr__(self, "_encoded", cbor.dump(plain))
-        object.__setattr__(self, "_identities", frozenset(map(_identity, plain)))
+        object.__setattr__(self, "_encoded", cbor.encode(values))
 
     @property
-    def values(self) -> tuple[Any, ...]:
-        return tuple(cbor.load(self._encoded))
+    def values(self) -> list[Any]:
+        return list(cbor.load(self._encoded))
+
+    @cached_property  # not built while parsing, when the sender is still unknown
+    def _identities(self) -> frozenset[str | bytes]:
+        return frozenset(map(_identity, self.values))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OneOf) and self._identities == other._identities
+
+    def __hash__(self) -> int:
+        return hash(self._identities)
 
     def allows(self, value: Any) -> bool:
         return _identity(value) in self._identities

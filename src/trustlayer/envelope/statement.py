@@ -53,6 +53,8 @@ class Statement(Model):
 
 
 def _refusal(kind: str, error: ValidationError) -> Rejected:
+    if error.error_count() > 100:  # listing a million would take seconds
+        return Rejected(Code.MALFORMED, f"the body is nothing like that of a {kind}")
     faults = error.errors(include_url=False, include_input=False)
     unknown = [fault for fault in faults if fault["type"] == "extra_forbidden"]
     fault = (unknown or faults)[0]

@@ -21,6 +21,11 @@ class ExposedFile(PermissionError, ValueError):
     """Other users of the machine could read or replace a secret."""
 
 
+def full_path(path: StrPath) -> Path:
+    """Absolute, with `~` expanded where it can be. pathlib's own raises RuntimeError."""
+    return Path(os.path.expanduser(path)).absolute()
+
+
 def require_private(path: Path, mode: int) -> None:
     """Refuse a file that others can open, or a folder that they can write in."""
     if stat.S_ISDIR(mode):

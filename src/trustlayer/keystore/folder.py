@@ -68,10 +68,17 @@ def claim_empty(folder: Path) -> None:
     folder.chmod(0o700)
 
 
-def write_agent(folder: Path, key: Signer, credential: str) -> None:
-    # One file, so that no crash can leave a key beside another key's credential.
+def require_saveable(key: Signer) -> LocalKey:
     if not isinstance(key, LocalKey):
         raise ValueError("the signing key lives outside this process, so it cannot be saved")
+    if key.protected:
+        raise ValueError("the signing key came with a passphrase, and is not saved without one")
+    return key
+
+
+def write_agent(folder: Path, key: Signer, credential: str) -> None:
+    # One file, so that no crash can leave a key beside another key's credential.
+    key = require_saveable(key)
     fields = {"format": FORMAT, "credential": credential, "key": key.pem().decode()}
     files.write_atomically(folder / AGENT_FILE, json.dumps(fields, indent=2).encode() + b"\n")
 

@@ -36,6 +36,11 @@ class Claim(NamedTuple):
     facts_seen: int  # how many of the audience's facts the verifier has applied
     subjects: Sequence[str]  # the agents and links on which a newer fact would bear
 
+    @property
+    def fact_payer(self) -> str:
+        """Facts never expire, so they have a share of their own and cannot crowd out entries."""
+        return f"facts {self.payer}"
+
 
 class Refusal(NamedTuple):
     """Why a claim failed. With no code, the verifier must read the newer facts and judge again."""

@@ -7,12 +7,11 @@ import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from trustlayer.display import printable
 from trustlayer.errors import Unavailable
-from trustlayer.guards.files import StrPath, make_private_folder
+from trustlayer.guards.files import StrPath, full_path, make_private_folder
 
 
 class Schema(NamedTuple):
@@ -31,7 +30,7 @@ class Database:
             raise ValueError(f"a {schema.name} needs a file's path")
         if not timeout > 0:
             raise ValueError("timeout is a positive number of seconds")
-        self.path = Path(path).expanduser().absolute()
+        self.path = full_path(path)
         self._schema, self._durable, self._timeout = schema, durable, timeout
         self._lock = threading.Lock()
         # Closing any descriptor drops all of a process's locks on a file, so none may connect

@@ -79,10 +79,12 @@ class _Book:
             else:
                 del self.counters[item.key]
             self.horizon = max(self.horizon, item.expires)
-            self.used -= 1
-            self.used_by[item.payer] -= 1
-            if not self.used_by[item.payer]:
-                del self.used_by[item.payer]
+            self.use(item.payer, -1)
+
+    def use(self, payer: str, entries: int) -> None:
+        self.used += entries
+        if used := self.used_by.pop(payer, 0) + entries:
+            self.used_by[payer] = used
 
     def is_stale(self, claim: Claim) -> bool:
         if claim.facts_seen > len(self.facts):
@@ -106,19 +108,21 @@ class _Book:
         id_key, nonce_key = f"{claim.issuer} {claim.id}", claim.nonce + claim.issuer.encode()
         if id_key in self.by_id or nonce_key in self.by_nonce:
             return _repeat(claim, self.by_nonce.get(nonce_key), self.by_id.get(id_key), record)
-        needed = 1 + len(claim.learns)
+        needed = 1
         for position, charge in enumerate(claim.charges):
             counter = self.counters.get(charge.key)
             spent = counter.spent if counter else 0
             if spent + charge.amount > charge.limit:
                 return Refusal(Code.BUDGET_EXHAUSTED, charge=position, spent=spent)
             needed += counter is None
-        used_by_payer = self.used_by.get(claim.payer, 0)
-        room.require(self.used, used_by_payer, needed)
+        room.require(self.used, self.used_by.get(claim.payer, 0), needed)
+        if claim.learns:
+            room.require(
+                self.used + needed, self.used_by.get(claim.fact_payer, 0), len(claim.learns)
+            )
         if not record:
             return None
-        self.used += needed
-        self.used_by[claim.payer] = used_by_payer + needed
+        self.use(claim.payer, needed)
         self.by_id[id_key] = self.by_nonce[nonce_key] = seen = _Seen(
             id_key, nonce_key, claim.intent, claim.digest, claim.now, claim.expires, claim.payer
         )
@@ -130,6 +134,7 @@ class _Book:
             self.counters[charge.key].spent += charge.amount
         if claim.learns:
             self.learn(claim.learns)
+            self.use(claim.fact_payer, len(claim.learns))
         return None
 
 

@@ -121,18 +121,22 @@ class _Book:
             return Refusal(Code.EXPIRED)
         if refusal := self._repeat(claim, record):
             return refusal
-        needed = 1 + len(claim.learns)
+        needed = 1
         for position, charge in enumerate(claim.charges):
             spent = self._value("SELECT spent FROM counters WHERE key = ? AND book = ?", charge.key)
             if (spent or 0) + charge.amount > charge.limit:
                 return Refusal(Code.BUDGET_EXHAUSTED, charge=position, spent=spent or 0)
             needed += spent is None
-        paid = self._value("SELECT used FROM payers WHERE payer = ? AND book = ?", claim.payer)
-        room.require(self.used, paid or 0, needed)
+        room.require(self.used, self._used_by(claim.payer), needed)
+        if claim.learns:
+            room.require(self.used + needed, self._used_by(claim.fact_payer), len(claim.learns))
         if record:
             self._record(claim)
             self._use(claim.payer, needed)
         return None
+
+    def _used_by(self, payer: str) -> int:
+        return self._value("SELECT used FROM payers WHERE payer = ? AND book = ?", payer) or 0
 
     def _value(self, query: str, key: object) -> int | None:
         row = self.sql.execute(query, (key, self.number)).fetchone()
@@ -186,7 +190,9 @@ class _Book:
                ON CONFLICT (key, book) DO UPDATE SET spent = spent + excluded.spent""",
             [(self.number, c.key, c.amount, c.expires, claim.payer) for c in claim.charges],
         )
-        self.learn(claim.learns)
+        if claim.learns:
+            self.learn(claim.learns)
+            self._use(claim.fact_payer, len(claim.learns))
 
     def learn(self, facts: Sequence[Fact]) -> None:
         for fact in facts:
