@@ -1,0 +1,44 @@
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import trustlayer as tl
+from trustlayer.cli import main
+
+from support import World
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch):
+    for name in ("TRUSTLAYER_TRUST", "TRUSTLAYER_PASSPHRASE", "NO_COLOR", "SSH_AUTH_SOCK"):
+        monkeypatch.delenv(name, raising=False)
+    yield
+    tl.disable_logging()
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Run the command in an empty folder. A traceback fails the test."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args, input=None, expect=None):
+        result = CliRunner().invoke(main, list(map(str, args)), input, catch_exceptions=False)
+        assert expect is None or result.exit_code == expect, result.output
+        return result
+
+    return run

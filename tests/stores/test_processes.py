@@ -1,0 +1,168 @@
+"""The SQLite store across processes, forks, restarts and faults."""
+
+import multiprocessing
+import os
+import signal
+import sqlite3
+import stat
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+import trustlayer as tl
+
+from support import World
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+FORK = multiprocessing.get_context("fork")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "state" / "gate.db"
+
+
+@pytest.fixture
+def world(path):
+    with tl.SqliteStore(path, timeout=20) as store:
+        yield World(store)
+
+
+def in_children(count, work):
+    """Start `work` in several forked processes at the same moment, and gather what each returns."""
+    barrier, results = FORK.Barrier(count), FORK.SimpleQueue()
+
+    def child():
+        barrier.wait()
+        try:
+            results.put(work())
+        except Exception as error:
+            results.put(repr(error))
+
+    children = [FORK.Process(target=child) for _ in range(count)]
+    for process in children:
+        process.start()
+    gathered = [results.get() for _ in children]
+    for process in children:
+        process.join()
+        process.close()
+    results.close()
+    return gathered
+
+
+def test_forked_workers_have_one_winner_and_overspend_nothing(world):
+    grant = world.grant(uses=30, services=[world.files.id])
+    assert world.accept(world.message()) == "ok"  # so that the connection is open at the fork
+    calls = [world.call(grant) for _ in range(50)]
+    results = in_children(4, lambda: [world.accept(call) for call in calls])
+    codes = Counter(code for result in results for code in result)
+    assert codes == {"ok": 30, "replayed": 90, "budget-exhausted": 80}
+    assert world.accept(calls[0]) == "replayed"
+
+
+def test_no_connection_is_open_across_a_fork(world):
+    assert world.store._database._connection is not None
+    assert in_children(1, lambda: world.store._database._connection is None) == [True]
+
+
+def test_racing_first_opens_all_succeed(tmp_path):
+    world = World()
+    message = world.message()
+
+    def open_and_accept():
+        world.store = tl.SqliteStore(tmp_path / f"{attempt}.db", timeout=20)
+        world.gate = world.verifier()
+        return world.accept(message)
+
+    for attempt in range(8):  # noqa: B007
+        assert sorted(in_children(4, open_and_accept)) == ["ok"] + ["replayed"] * 3
+
+
+def test_a_memory_store_refuses_to_be_forked():
+    world = World()
+    [result] = in_children(1, lambda: world.accept(world.message()))
+    assert result.startswith("Unavailable")
+    assert world.accept(world.message()) == "ok"
+
+
+def test_a_killed_process_forgets_nothing(world, path):
+    grant = world.grant(uses=1, services=[world.files.id])
+    call = world.call(grant)
+
+    def accept_and_die():
+        world.gate.accept(call, tl.Call)
+        world.gate.learn(world.files.revoke_key(1))
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    process = FORK.Process(target=accept_and_die)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+    with tl.open_store(path) as world.store:
+        world.gate = world.verifier()
+        assert world.accept(call) == "replayed"
+        assert world.accept(world.call(grant)) == "budget-exhausted"
+        assert world.accept(world.files.message(world.files.id, 1)) == "key-revoked"
+
+
+def test_it_is_private_durable_and_versioned(world, path):
+    world.accept(world.message())
+    modes = {p.name: stat.S_IMODE(p.stat().st_mode) for p in (path.parent, *path.parent.iterdir())}
+    assert modes == {"state": 0o700, "gate.db": 0o600, "gate.db-wal": 0o600, "gate.db-shm": 0o600}
+    with world.store._database.transaction(write=False) as sql:
+        settings = [
+            sql.execute(f"PRAGMA {p}").fetchone()[0] for p in ("synchronous", "user_version")
+        ]
+    assert settings == [2, 1]
+
+
+def test_a_locked_store_is_unavailable_and_recovers(path):
+    with tl.SqliteStore(path, timeout=0.1) as store, closing(sqlite3.connect(path)) as other:
+        world = World(store)
+        call = world.call()
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(tl.Unavailable, match="locked"):
+            world.accept(call)
+        other.rollback()
+        assert world.accept(call) == "ok"
+
+
+def test_a_deleted_file_is_not_silently_started_afresh(world, path):
+    call = world.call()
+    world.accept(call)
+    world.store.close()
+    path.unlink()
+    with pytest.raises(tl.Unavailable):
+        world.accept(call)
+    assert not path.exists()
+
+
+@pytest.mark.parametrize(
+    ("statement", "reason"),
+    [("PRAGMA user_version = 2", "upgrade"), ("PRAGMA application_id = 0", "other database")],
+)
+def test_a_newer_or_foreign_database_is_refused_untouched(path, statement, reason):
+    tl.SqliteStore(path).close()
+    with closing(sqlite3.connect(path)) as sql:
+        sql.execute("PRAGMA journal_mode = DELETE")
+        sql.execute(statement)
+    before = path.read_bytes()
+    with pytest.raises(tl.Unavailable, match=reason):
+        tl.SqliteStore(path)
+    assert path.read_bytes() == before
+
+
+def test_what_is_no_database_is_unavailable(tmp_path):
+    (tmp_path / "notes").write_text("my notes " * 50)
+    for path in (tmp_path / "notes", tmp_path, tmp_path / "notes" / "below"):
+        with pytest.raises(tl.Unavailable):
+            tl.SqliteStore(path)
+    assert (tmp_path / "notes").read_text() == "my notes " * 50
+
+
+@pytest.mark.parametrize("url", ["", ":memory:", "mysql://user:hunter2@localhost/db"])
+def test_a_url_that_names_no_store_is_an_error_without_its_password(url):
+    with pytest.raises(ValueError) as caught:
+        tl.open_store(url)
+    assert "hunter2" not in str(caught.value)
