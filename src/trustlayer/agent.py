@@ -1,15 +1,12 @@
 """An identity that signs."""
 
-import threading
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from trustlayer import limits
 from trustlayer.checks.cache import ProofCache
-from trustlayer.checks.signatures import require_proof_signatures, require_signature
+from trustlayer.checks.signatures import require_proof_signatures
 from trustlayer.checks.verified import Accepted
 from trustlayer.delegation.bodies import Call, Delegation
 from trustlayer.delegation.chain import chain_of
@@ -18,12 +15,13 @@ from trustlayer.envelope.statement import Message, Signed
 from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Rejected
 from trustlayer.granting import delegation_fields, require_usable_parent
-from trustlayer.guards.files import StrPath, full_path, locked, make_private_folder
-from trustlayer.identity.bodies import Credential, Revocation
+from trustlayer.guards.files import StrPath
+from trustlayer.identity.bodies import Revocation
 from trustlayer.identity.keys import require_id
-from trustlayer.keystore import folder as disk
-from trustlayer.keystore.importing import KeySource, load_key
-from trustlayer.keystore.signers import LocalKey, Signer
+from trustlayer.keyring import Keyring
+from trustlayer.keystore.importing import KeySource
+from trustlayer.keystore.sealing import Passphrase
+from trustlayer.keystore.signers import Signer
 from trustlayer.receipts.bodies import Receipt
 from trustlayer.receipts.results import describe_result
 from trustlayer.signing import Draft, SigningKey, parse, sign_as_root
@@ -38,24 +36,15 @@ class Agent:
     The root key is the identity, and is needed only to rotate, make replicas and revoke keys.
     """
 
-    _key: SigningKey
-    _root: Signer | None
-    _clock: Clock
-    _folder: Path | None
-    _rotating: threading.Lock
+    _keys: Keyring
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("use Agent.create(name) or Agent.load(folder)")
 
     @classmethod
-    def _of(
-        cls, key: SigningKey, root: Signer | None, clock: Clock, at: Path | None = None
-    ) -> Self:
-        if root is not None and root.id != key.credential.issuer:
-            raise ValueError(f"that root key is {root.id}, not {key.credential.issuer}")
+    def _of(cls, keys: Keyring) -> Self:
         agent = object.__new__(cls)
-        agent._key, agent._root, agent._clock, agent._folder = key, root, clock, at
-        agent._rotating = threading.Lock()
+        agent._keys = keys
         return agent
 
     @classmethod
@@ -70,36 +59,29 @@ class Agent:
         clock: Clock = time.time,
     ) -> Self:
         """A new agent, in memory until saved. `root` and `key` default to new Ed25519 keys."""
-        signer = LocalKey.generate() if root is None else load_key(root)
-        body = {"name": name, "agent_version": version, "key_version": 1}
-        return cls._of(_certify(signer, key, body, read_clock(clock), ttl), signer, clock)
+        return cls._of(Keyring.create(name, version, root, key, ttl, clock))
 
     @classmethod
     def load(
-        cls, folder: StrPath, *, root: KeySource | None = None, clock: Clock = time.time
+        cls,
+        folder: StrPath,
+        *,
+        root: KeySource | None = None,
+        passphrase: Passphrase = None,
+        clock: Clock = time.time,
     ) -> Self:
         """A saved agent. Pass `root` if the root key is kept elsewhere and will be needed."""
-        path = full_path(folder)
-        return cls._of(_read_key(path), None if root is None else load_key(root), clock, path)
+        return cls._of(Keyring.load(folder, root, passphrase, clock))
 
-    def save(self, folder: StrPath, *, with_root: bool = True) -> None:
+    def save(
+        self, folder: StrPath, *, with_root: bool = True, passphrase: Passphrase = None
+    ) -> None:
         """Write the keys to a new or empty folder, for its owner alone. Never overwrites.
 
-        A root key that came with a passphrase, or that lives outside the process, is not written.
+        A `passphrase` encrypts them, and the keys of later rotations. A key that came with one is
+        never written without one, and a key in ssh-agent stays there.
         """
-        path = full_path(folder)
-        root = self._find_root() if with_root else None
-        disk.require_saveable(self._key.signer)
-        make_private_folder(path)
-        with locked(path):
-            if disk.holds_agent(path) and disk.read_agent(path).credential == str(self.credential):
-                disk.write_root(path, root)
-            else:
-                disk.claim_empty(path)
-                disk.write_root(path, root)
-                disk.write_agent(path, self._key.signer, str(self.credential))
-        if self._folder is None:
-            self._folder = path
+        self._keys.save(folder, with_root, passphrase)
 
     @property
     def id(self) -> str:
@@ -273,21 +255,7 @@ class Agent:
         Grants that this agent issued end then too, as do its replicas; grants that it holds stay
         usable. Returns the new credential: a verifier applies it once it has seen it.
         """
-        root, now = self._require_root(), read_clock(self._clock)
-        with self._rotating, locked(self._folder) if self._folder else nullcontext():
-            # Another process may have rotated since this one loaded the folder.
-            keys = [self._key, *([_read_key(self._folder)] if self._folder else [])]
-            if keys[-1].credential.issuer != self.id:
-                raise ValueError("the agent's folder now holds another agent")
-            last = max((k.credential.body for k in keys), key=lambda body: body.key_version)
-            number = last.key_version + 1
-            retires = {"below": number, "at": now + duration(overlap, "overlap")}
-            body = _next_body(last, version) | {"key_version": number, "retires": retires}
-            new = _certify(root, key, body, now, ttl)
-            if self._folder:  # first, or a crash would leave only a retired key on disk
-                disk.write_agent(self._folder, new.signer, str(Envelope(new.credential.bare())))
-            self._key = new
-        return Envelope(new.credential.bare())
+        return self._keys.rotate(overlap, version, key, ttl)
 
     def replica(
         self,
@@ -297,9 +265,7 @@ class Agent:
         ttl: Duration = limits.CREDENTIAL_TTL,
     ) -> Self:
         """The same identity with its own key and no root. It retires and is revoked with ours."""
-        body = _next_body(self._key.credential.body, version)
-        new = _certify(self._require_root(), key, body, read_clock(self._clock), ttl)
-        return self._of(new, None, self._clock)
+        return self._of(self._keys.replica(version, key, ttl))
 
     def revoke(self, delegation: Data) -> Envelope:
         """End a delegation and all below it. Pass the result to each verifier's `learn`."""
@@ -318,47 +284,21 @@ class Agent:
         return self._revoke_as_root({"agent": True})
 
     def _revoke_as_root(self, body: dict[str, Any]) -> Envelope:
-        return sign_as_root(self._require_root(), Draft(Revocation, body), read_clock(self._clock))
+        root = self._keys.require_root()
+        return sign_as_root(root, Draft(Revocation, body), read_clock(self._clock))
 
     def _now(self, earliest: int = 0) -> tuple[SigningKey, int]:
         key = self._key  # read once: another thread may rotate
         return key, key.date(max(read_clock(self._clock), earliest))
 
-    def _find_root(self) -> Signer | None:
-        # Read only when needed, so that it is not in the memory of a process that just signs.
-        root = self._root or (disk.read_root(self._folder) if self._folder else None)
-        if root is not None and root.id != self.id:
-            raise ValueError(f"the folder's {disk.ROOT_FILE} is not this agent's root key")
-        return root
+    @property
+    def _key(self) -> SigningKey:
+        return self._keys.key
 
-    def _require_root(self) -> Signer:
-        root = self._find_root()
-        if root is None:
-            raise ValueError(
-                "this needs the agent's root key: give it with --root-key, "
-                "or Agent.load(folder, root=...)"
-            )
-        return root
+    @property
+    def _root(self) -> Signer | None:
+        return self._keys.root
 
-
-def _certify(
-    root: Signer, key: KeySource | None, body: dict[str, Any], now: int, ttl: Duration
-) -> SigningKey:
-    if not isinstance(body["name"], str) or not isinstance(body["agent_version"], str):
-        raise TypeError("an agent's name and version must be str")
-    signer = LocalKey.generate() if key is None else load_key(key)
-    draft = Draft(Credential, {**body, "key": signer.id}, expires=now + duration(ttl, "ttl", 1))
-    return SigningKey(signer, sign_as_root(root, draft, now))
-
-
-def _next_body(last: Credential, version: str | None) -> dict[str, Any]:
-    return last.model_dump() | ({} if version is None else {"agent_version": version})
-
-
-def _read_key(folder: Path) -> SigningKey:
-    key = SigningKey(*disk.read_agent(folder))
-    try:
-        require_signature(key.credential)
-    except Rejected as error:
-        raise ValueError(f"the saved credential is damaged: {error}") from None
-    return key
+    @property
+    def _clock(self) -> Clock:
+        return self._keys.clock

@@ -3,22 +3,32 @@
 import errno
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from trustlayer.display import printable
 from trustlayer.guards import files
 from trustlayer.guards.encodings import decode_text
+from trustlayer.keystore import sealing
 from trustlayer.keystore.importing import KEY_FILE_BYTES, load_key, parse_key
 from trustlayer.keystore.signers import LocalKey, Signer
+from trustlayer.keystore.ssh_agent import SshAgentSigner
 
 FORMAT = 1
 AGENT_FILE = "agent.json"
 ROOT_FILE = "root.pem"
+IN_SSH_AGENT = "ssh-agent"
+
+_ROOT_EXPOSED = f"whoever read {ROOT_FILE} could make a signing key and do without ssh-agent"
 
 
 class Saved(NamedTuple):
-    key: Signer
+    key: str  # PEM, or IN_SSH_AGENT
     credential: str
+    root_in_ssh_agent: bool
+
+    @property
+    def sealed(self) -> bool:
+        return sealing.LABEL in self.key
 
 
 def holds_agent(folder: Path) -> bool:
@@ -51,13 +61,43 @@ def _parse(data: bytes) -> Saved:
         case {"format": int(newer)} if newer > FORMAT:
             raise ValueError(f"it has format {newer}, from a newer release; upgrade trustlayer")
         case {"format": 1, "key": str(key), "credential": str(credential)}:
-            return Saved(parse_key(key, None), credential)
+            return Saved(key, credential, fields.get("root") == IN_SSH_AGENT)
     raise ValueError("it is damaged; restore it from a backup")
 
 
-def read_root(folder: Path) -> Signer | None:
+def open_key(folder: Path, saved: Saved, key_id: str, secret: bytes | None) -> Signer:
+    # Otherwise its owner would go on believing that the keys are protected.
+    if secret is not None and not (saved.sealed or root_is_sealed(folder)):
+        raise ValueError(f"{printable(str(folder))} is not protected by a passphrase")
+    if saved.key == IN_SSH_AGENT:
+        return SshAgentSigner(key_id)
+    try:
+        return parse_key(saved.key, secret)
+    except ValueError as error:
+        raise type(error)(f"{printable(str(folder / AGENT_FILE))}: {error}") from None
+
+
+def read_root(folder: Path, secret: bytes | None) -> Signer | None:
     path = folder / ROOT_FILE
-    return load_key(path) if path.exists() else None
+    return load_key(path, secret) if path.exists() else None
+
+
+def root_is_sealed(folder: Path) -> bool:
+    path = folder / ROOT_FILE
+    return path.exists() and sealing.LABEL.encode() in files.read_with_mode(path, KEY_FILE_BYTES)[0]
+
+
+def holds(folder: Path, credential: str, secret: bytes | None) -> bool:
+    """Whether this very key is saved there already, and under this very passphrase."""
+    if not holds_agent(folder) or (saved := read_agent(folder)).credential != credential:
+        return False
+    if saved.sealed and secret is not None:
+        parse_key(saved.key, secret)
+        return True
+    if root_is_sealed(folder) and secret is not None:
+        read_root(folder, secret)
+        return saved.key == IN_SSH_AGENT
+    return not saved.sealed and secret is None
 
 
 def claim_empty(folder: Path) -> None:
@@ -68,21 +108,48 @@ def claim_empty(folder: Path) -> None:
     folder.chmod(0o700)
 
 
-def require_saveable(key: Signer) -> LocalKey:
-    if not isinstance(key, LocalKey):
+def require_saveable(key: Signer, root: Signer | None, secret: bytes | None) -> None:
+    if isinstance(key, LocalKey):
+        if key.protected and secret is None:
+            raise ValueError("the signing key came with a passphrase, and is not saved without one")
+    elif not isinstance(key, SshAgentSigner):
         raise ValueError("the signing key lives outside this process, so it cannot be saved")
-    if key.protected:
-        raise ValueError("the signing key came with a passphrase, and is not saved without one")
-    return key
+    elif secret is None and _is_written(root, None):
+        raise ValueError(f"{_ROOT_EXPOSED}: give a passphrase, or with_root=False")
+    elif secret is not None and not _is_written(root, secret):
+        raise ValueError("no private key would be saved, so a passphrase would protect nothing")
 
 
-def write_agent(folder: Path, key: Signer, credential: str) -> None:
+def require_replaceable(folder: Path, saved: Saved, key: Signer, secret: bytes | None) -> None:
+    """Refuse a next key that would be less protected than the last, or only seem protected."""
+    if isinstance(key, SshAgentSigner):
+        if (folder / ROOT_FILE).exists() and not root_is_sealed(folder):
+            raise ValueError(f"{_ROOT_EXPOSED}: move it offline, and give it with --root-key")
+        return
+    require_saveable(key, None, secret)
+    if secret is None and (saved.sealed or saved.key == IN_SSH_AGENT):
+        raise ValueError("this folder's key is protected, so the next is not written in the clear")
+
+
+def write_agent(
+    folder: Path, key: Signer, credential: str, secret: bytes | None, root_in_ssh_agent: bool
+) -> None:
     # One file, so that no crash can leave a key beside another key's credential.
-    key = require_saveable(key)
-    fields = {"format": FORMAT, "credential": credential, "key": key.pem().decode()}
+    text = _pem(key, secret).decode() if isinstance(key, LocalKey) else IN_SSH_AGENT
+    fields = {"format": FORMAT, "credential": credential, "key": text}
+    if root_in_ssh_agent:
+        fields["root"] = IN_SSH_AGENT
     files.write_atomically(folder / AGENT_FILE, json.dumps(fields, indent=2).encode() + b"\n")
 
 
-def write_root(folder: Path, root: Signer | None) -> None:
-    if isinstance(root, LocalKey) and not root.protected and not (folder / ROOT_FILE).exists():
-        files.write_atomically(folder / ROOT_FILE, root.pem())
+def write_root(folder: Path, root: Signer | None, secret: bytes | None) -> None:
+    if _is_written(root, secret) and not (folder / ROOT_FILE).exists():
+        files.write_atomically(folder / ROOT_FILE, _pem(root, secret))
+
+
+def _is_written(root: Signer | None, secret: bytes | None) -> TypeGuard[LocalKey]:
+    return isinstance(root, LocalKey) and (secret is not None or not root.protected)
+
+
+def _pem(key: LocalKey, secret: bytes | None) -> bytes:
+    return key.pem() if secret is None else sealing.seal(key.pem(), secret)

@@ -17,10 +17,12 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from trustlayer.display import printable
 from trustlayer.guards.encodings import decode_text
 from trustlayer.guards.files import read_with_mode, require_private
+from trustlayer.identity.keys import require_id
+from trustlayer.keystore import sealing
+from trustlayer.keystore.sealing import Passphrase
 from trustlayer.keystore.signers import LocalKey, Signer, did_key, wrong_key_type
 
 KeySource: TypeAlias = Signer | PrivateKeyTypes | str | bytes | os.PathLike[str] | dict[str, Any]
-Passphrase: TypeAlias = str | bytes | None
 
 KEY_FILE_BYTES = 1 << 18
 
@@ -41,14 +43,15 @@ def load_key(source: KeySource, passphrase: Passphrase = None) -> Signer:
     Reads PKCS#8, SEC1 and OpenSSH PEM, even with its newlines turned into spaces or `\\n`, and
     JWK. A file that other users can open is refused. Raises ValueError, or OSError for a file.
     """
-    secret = passphrase.encode() if isinstance(passphrase, str) else passphrase
+    secret = sealing.secret_of(passphrase or None)
     if isinstance(source, os.PathLike) or (isinstance(source, str) and os.path.isfile(source)):
-        return _from_file(Path(source), secret or None)
+        return _from_file(Path(source), secret)
     if isinstance(source, str | bytes):
-        return parse_key(source, secret or None)
+        return parse_key(source, secret)
     if isinstance(source, dict):
         return _from_jwk(source)
     if isinstance(source, Signer):
+        require_id(source.id, "a signer's id")
         return source
     if type(source).__name__.endswith("PublicKey"):
         raise ValueError(_PUBLIC)
@@ -103,6 +106,10 @@ def _from_pem(label: str, rest: str, secret: bytes | None) -> LocalKey:
     if label in ("RSA PRIVATE KEY", "DSA PRIVATE KEY"):
         raise wrong_key_type(label[:3])
     pem = _mended(label, rest)
+    if label == sealing.LABEL:
+        unsealed = parse_key(sealing.unseal(pem, _required(secret)), None)
+        unsealed.protected = True
+        return unsealed
     is_ssh = label == "OPENSSH PRIVATE KEY"
     load = serialization.load_ssh_private_key if is_ssh else serialization.load_pem_private_key
     try:
@@ -113,8 +120,7 @@ def _from_pem(label: str, rest: str, secret: bytes | None) -> LocalKey:
         raise ValueError("the key is damaged, or is neither Ed25519 nor P-256") from None
     else:
         return _local(key, protected=False)
-    if secret is None:
-        raise PassphraseNeeded("the key is encrypted and needs its passphrase")
+    secret = _required(secret)
     try:
         key = load(pem, secret)
     except UnsupportedAlgorithm:
@@ -123,6 +129,12 @@ def _from_pem(label: str, rest: str, secret: bytes | None) -> LocalKey:
     except Exception:  # each cipher has its own way to fail
         raise ValueError("the passphrase is wrong, or the key is damaged") from None
     return _local(key, protected=True)
+
+
+def _required(secret: bytes | None) -> bytes:
+    if secret is None:
+        raise PassphraseNeeded("the key is encrypted and needs its passphrase")
+    return secret
 
 
 def _mended(label: str, rest: str) -> bytes:

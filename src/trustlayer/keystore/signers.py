@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, utils
 from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
 
 from trustlayer.envelope.cose import ED25519, P256, SIGNATURE_BYTES
+from trustlayer.errors import Unavailable
 from trustlayer.identity.keys import P256_ORDER, PublicKey, public_key
 
 _WANTED = "trustlayer signs with Ed25519 or P-256"
@@ -21,7 +22,10 @@ class Signer(Protocol):
         """The did:key of the public key. `did_key()` works it out."""
 
     def sign(self, data: bytes, /) -> bytes:
-        """Pure Ed25519, or ECDSA with SHA-256 as DER or as the 64 bytes of R and S."""
+        """Pure Ed25519, or ECDSA with SHA-256 as DER or as the 64 bytes of R and S.
+
+        `data` is the message itself, never a digest. Raise `Unavailable` if there is no answer.
+        """
 
 
 def did_key(key: object) -> str:
@@ -59,8 +63,8 @@ class LocalKey:
             self._secret = crypto_sign_seed_keypair(key.private_bytes_raw())[1]
 
     @classmethod
-    def generate(cls) -> "LocalKey":
-        return cls(ed25519.Ed25519PrivateKey.generate())
+    def generate(cls, protected: bool = False) -> "LocalKey":
+        return cls(ed25519.Ed25519PrivateKey.generate(), protected)
 
     def sign(self, data: bytes, /) -> bytes:
         if isinstance(self._key, ec.EllipticCurvePrivateKey):
@@ -83,12 +87,16 @@ class LocalKey:
 
 def signature_by(signer: Signer, data: bytes) -> bytes:
     """A signature in the one form that verifiers accept."""
-    signature = signer.sign(data)
     if type(signer) is LocalKey:
-        return signature
+        return signer.sign(data)
     key = public_key(signer.id)
-    if key.algorithm == P256:
-        signature = _low_s(signature)
+    try:
+        signature = signer.sign(data)
+    except OSError as error:  # its text may hold an address or a token, so only its kind is told
+        raise Unavailable(f"the signer gave no answer ({type(error).__name__})") from error
+    if not isinstance(signature, bytes | bytearray | memoryview):
+        raise TypeError(f"a signer returns bytes, not {type(signature).__name__}")
+    signature = _low_s(bytes(signature)) if key.algorithm == P256 else bytes(signature)
     # Found here, a wrong key or a pre-hashing mode is plain to see; at a verifier it is a mystery.
     if not key.verifies(signature, data):
         raise ValueError(f"the signer's signature does not verify under its own id, {signer.id}")
@@ -99,7 +107,10 @@ def _low_s(signature: bytes) -> bytes:
     if len(signature) == SIGNATURE_BYTES:
         r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:])
     else:
-        r, s = utils.decode_dss_signature(signature)
+        try:
+            r, s = utils.decode_dss_signature(signature)
+        except ValueError:
+            r = s = 0
     if not (0 < r < P256_ORDER and 0 < s < P256_ORDER):
         raise ValueError("the signer did not return a P-256 signature")
     return r.to_bytes(32) + min(s, P256_ORDER - s).to_bytes(32)
