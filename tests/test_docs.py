@@ -1,0 +1,85 @@
+"""The manual's code runs, its links lead somewhere, and its claims about tests are true."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import trustlayer as tl
+
+from support import ROOT
+
+README, THREATS = ROOT / "README.md", ROOT / "THREAT_MODEL.md"
+PAGES = [README, THREATS, *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def execute(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**os.environ, "PATH": path}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples_run(page, tmp_path):
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
+    execute([sys.executable, "page.py"], tmp_path)
+
+
+def test_the_readmes_example_is_short():
+    assert len(blocks(README, "python")[0].splitlines()) <= 12
+
+
+def test_the_shell_walkthrough_runs(tmp_path):
+    out = execute(["bash", "-euc", blocks(ROOT / "docs" / "cli.md", "sh")[0]], tmp_path)
+    assert "receipt.tl:1  VALID  receipt" in out
+
+
+def test_the_quickstart_runs_twice_and_gives_the_readmes_output(tmp_path):
+    for _ in range(2):
+        out = execute([sys.executable, ROOT / "examples" / "quickstart.py"], tmp_path)
+    codes = ["replayed", "bad-signature", "out-of-scope", "scope-widened", "id-conflict"]
+    assert re.findall(r"^refused .* (\S+)$", out, re.M) == [*codes, "key-retired"]
+    command, shown = blocks(README, "console")[0].split("\n", 1)
+    printed = execute(command.split()[1:], tmp_path)
+    assert re.sub(r"\S+Z\b", "TIME", printed) == re.sub(r"\S+Z\b", "TIME", shown)
+
+
+def test_links_lead_somewhere():
+    links = [
+        (p, link) for p in PAGES for link in re.findall(r"\]\(([^):]+)\)", p.read_text("utf-8"))
+    ]
+    assert links
+    for page, link in links:
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), f"{page.name}: {link}"
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], link
+
+
+def test_every_defence_names_a_test_that_exists():
+    rows = [row for row in THREATS.read_text("utf-8").splitlines() if row.startswith("| ")]
+    defences = [row for row in rows if not row.startswith("| Threat ")]
+    assert defences
+    for row in defences:
+        named = re.findall(r"`(tests/\S+\.py)::(\w+)`", row)
+        assert named, row
+        for path, name in named:
+            assert f"def {name}(" in (ROOT / path).read_text("utf-8"), row
+
+
+def test_every_reason_code_has_a_remedy():
+    listed = re.findall(
+        r"^\| `([a-z-]+)` \|", (ROOT / "docs" / "codes.md").read_text("utf-8"), re.M
+    )
+    assert listed == list(tl.Code)
