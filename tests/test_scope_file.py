@@ -1,7 +1,11 @@
+import json
+import tomllib
+
 import pytest
 
 import trustlayer as tl
 from trustlayer.scope_file import parse_scope
+from trustlayer.trust_file import parse_trust
 
 EXPECTED = {
     "search": tl.Anything(),
@@ -55,3 +59,39 @@ def test_a_json_list_names_actions():
 def test_an_error_names_the_action_and_argument(text, words):
     with pytest.raises(ValueError, match=words):
         parse_scope(text)
+
+
+@pytest.mark.parametrize(
+    ("toml", "rule"),
+    [
+        ('url = "https://*.example.com/v1"', tl.Url("https://*.example.com/v1")),
+        ('email = "example.com"', tl.Email("example.com")),
+        ('cidr = "10.0.0.0/8"', tl.Cidr("10.0.0.0/8")),
+        ('text = { max_length = 9, prefix = "a" }', tl.Text(max_length=9, prefix="a")),
+        ('command = ["git", "status"]', tl.Command("git", "status")),
+        ("each = { of = { text = {} }, max_items = 2 }", tl.Each(tl.Text(), max_items=2)),
+        ("fields = { a = 1, b = { maybe = 2 } }", tl.Fields({"a": 1, "b": tl.Maybe(2)})),
+        ('any_of = [{ under = "/a" }, 1]', tl.AnyOf(tl.Under("/a"), 1)),
+    ],
+)
+def test_each_form_in_toml_json_and_a_trust_file(world, toml, rule):
+    text = f"do.x = {{ {toml} }}"
+    trust = f'[agents.owner]\nid = "{world.owner.id}"\nroot = true\nscope.{text}'
+    assert parse_scope(text) == {"do": {"x": rule}}
+    assert parse_scope(json.dumps(tomllib.loads(text))) == {"do": {"x": rule}}
+    assert parse_trust(trust).roots[world.owner.id] == {"do": {"x": rule}}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *["url = 5", 'url = "https://me:hunter2@a.example"', 'url = "https://a.example?hunter2"'],
+        *['email = "a@b.c"', 'cidr = "10.0.0.1/8"', "text = 5", "text = { max_len = 5 }"],
+        *['command = "git status"', "command = []", "command = [1]", "any_of = []", "fields = []"],
+        *["each = {}", "each = { of = { range = { total = 5 } } }", "any_of = [{ maybe = 1 }]"],
+    ],
+)
+def test_a_wrong_form_names_its_place(form):
+    with pytest.raises(ValueError, match=f"^do: x: {form.split()[0]}: ") as caught:
+        parse_scope(f"do.x = {{ {form} }}")
+    assert "hunter2" not in str(caught.value)

@@ -10,8 +10,12 @@ from trustlayer.auditing import Auditor, audit, inspect
 from trustlayer.checks.trust import Trust
 from trustlayer.checks.verified import Accepted, Unverified, Verified
 from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.composites import AnyOf, Command, Each, Fields
 from trustlayer.delegation.constraints import Anything, Maybe, OneOf, Range
+from trustlayer.delegation.hosts import Cidr, Email
 from trustlayer.delegation.paths import Under
+from trustlayer.delegation.text import Text
+from trustlayer.delegation.urls import Url
 from trustlayer.envelope.statement import Message, Statement
 from trustlayer.envelope.wire import Envelope
 from trustlayer.errors import Code, Disputed, Rejected, Unavailable
@@ -53,9 +57,10 @@ else:
 
 
 __all__ = [
-    "Accepted", "Agent", "Anything", "Auditor", "Call", "Code", "Credential", "Delegation",
-    "Disputed", "Envelope", "Maybe", "MemoryStore", "Message", "OneOf", "Range", "Receipt",
-    "Rejected", "Revocation", "SqliteStore", "Statement", "Trust", "Unavailable", "Under",
-    "Unverified", "Verified", "Verifier", "audit", "disable_logging", "enable_logging", "inspect",
-    "load_key", "load_scope", "load_trust", "open_store",
+    "Accepted", "Agent", "AnyOf", "Anything", "Auditor", "Call", "Cidr", "Code", "Command",
+    "Credential", "Delegation", "Disputed", "Each", "Email", "Envelope", "Fields", "Maybe",
+    "MemoryStore", "Message", "OneOf", "Range", "Receipt", "Rejected", "Revocation", "SqliteStore",
+    "Statement", "Text", "Trust", "Unavailable", "Under", "Unverified", "Url", "Verified",
+    "Verifier", "audit", "disable_logging", "enable_logging", "inspect", "load_key", "load_scope",
+    "load_trust", "open_store",
 ]  # fmt: skip

@@ -14,6 +14,13 @@ CREDENTIAL_BYTES = 1 << 16
 # Lists and maps within one field of a body. Keeps every recursion far from the stack's end.
 NESTING = 32
 
+# The constraints that AnyOf, nested ones included, may try on one value. Checking a call or a child
+# costs up to this many passes over it; with no bound, a holder could make that quadratic.
+ALTERNATIVES = 16
+
+# Each, Fields and AnyOf inside one another. A level takes up to three of NESTING.
+CONSTRAINT_LEVELS = 8
+
 # Each link costs two signature checks the first time that it is seen.
 CHAIN_LINKS = 8
 

@@ -5,9 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from trustlayer.delegation.arguments import Arguments, naming
+from trustlayer.delegation.composites import AnyOf, Command, Each, Fields
 from trustlayer.delegation.constraints import Anything, Constraint, Maybe, OneOf, Range
+from trustlayer.delegation.hosts import Cidr, Email
 from trustlayer.delegation.paths import Under
 from trustlayer.delegation.scope import Scope
+from trustlayer.delegation.text import Text
+from trustlayer.delegation.urls import Url
 from trustlayer.display import name, printable
 from trustlayer.guards.encodings import decode_text
 from trustlayer.guards.files import StrPath
@@ -85,10 +89,35 @@ def _table(value: Any, *known: str) -> dict[str, Any]:
     return value
 
 
+def _each(value: Any) -> Each:
+    table = _table(value, "of", "max_items")
+    if "of" not in table:
+        raise ValueError("expected of, the constraint on each item")
+    return Each(_constraint(table["of"]), table.get("max_items"))
+
+
+def _fields(value: Any) -> Fields:
+    if not isinstance(value, dict):
+        raise ValueError("expected a table of fields")
+    return Fields(Arguments(value, _constraint))
+
+
+def _text(value: Any) -> Text:
+    return Text(**_table(value, "max_length", "prefix"))
+
+
 _FORMS: dict[str, Callable[[Any], Constraint]] = {
     "any": _anything,
     "one_of": lambda value: OneOf(*_list(value)),
     "under": Under,
     "range": lambda value: Range(**_table(value, "min", "max", "total")),
+    "text": _text,
+    "url": Url,
+    "email": Email,
+    "cidr": Cidr,
+    "command": lambda value: Command(*_list(value)),
+    "each": _each,
+    "fields": _fields,
+    "any_of": lambda value: AnyOf(*map(_constraint, _list(value))),
     "maybe": lambda value: Maybe(_constraint(value)),
 }

@@ -4,8 +4,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from trustlayer.delegation.constraints import Constraint, Maybe, Reader, as_constraint
+from trustlayer.delegation.constraints import (
+    Constraint,
+    Maybe,
+    Reader,
+    as_constraint,
+    require_text,
+    required_part,
+)
+from trustlayer.delegation.masking import HIDDEN, masked
 from trustlayer.display import looks_secret, name, quote
+from trustlayer.errors import Rejected
+
+_DESCRIPTION_WIDTH = 400  # in an error
 
 
 @contextmanager
@@ -18,15 +29,25 @@ def naming(place: str) -> Iterator[None]:
         raise kind(f"{place}: {error}") from None
 
 
+@contextmanager
+def naming_part(key: str) -> Iterator[None]:
+    """`naming` for a part of a scope, which may also be refused as unsupported."""
+    try:
+        yield
+    except Rejected as error:
+        raise Rejected(error.code, f"{name(key)}: {error.hint}") from None
+    except (TypeError, ValueError):
+        with naming(name(key)):
+            raise
+
+
 class Arguments(Mapping[str, Constraint]):
     """Each listed argument must be present unless it is `Maybe`, and no other may be."""
 
     def __init__(self, rules: Mapping[str, Any], read: Reader = as_constraint) -> None:
         self._rules: dict[str, Constraint] = {}
         for key, rule in rules.items():
-            if not isinstance(key, str):
-                raise TypeError(f"a name must be a str, not {type(key).__name__}")
-            with naming(name(key)):
+            with naming_part(require_text(key, "a name")):
                 self._rules[key] = read(rule)
         self._required = frozenset(k for k, r in self._rules.items() if not isinstance(r, Maybe))
 
@@ -58,14 +79,21 @@ class Arguments(Mapping[str, Constraint]):
                 return False
         return values.keys() >= self._required
 
-    def fault(self, values: dict[str, Any]) -> str:
+    def covers(self, child: "Arguments") -> bool:
+        """Whether `widening` would find nothing, without the cost of saying why not."""
+        rules = self._rules
+        return child._rules.keys() >= self._required and all(
+            key in rules and rules[key].covers(rule) for key, rule in child._rules.items()
+        )
+
+    def fault(self, values: dict[str, Any], noun: str = "argument") -> str:
         """Why `allows` said no."""
         for key, value in values.items():
             if key not in self._rules:
-                return f"argument {name(key)} is not granted"
+                return f"{noun} {name(key)} is not granted"
             if not self._rules[key].allows(value):
-                return f"{name(key)} {_found(key, value)} is not {_describe(key, self._rules[key])}"
-        return f"argument {name(min(self._required - values.keys()))} is missing"
+                return _refusal(key, self._rules[key], value)
+        return f"{noun} {name(min(self._required - values.keys()))} is missing"
 
     def widening(self, child: "Arguments") -> str | None:
         """How `child` allows more than this does, if it does."""
@@ -73,7 +101,7 @@ class Arguments(Mapping[str, Constraint]):
             if key not in self._rules:
                 return f"argument {name(key)} is not granted"
             if not self._rules[key].covers(rule):
-                ours, theirs = _describe(key, self._rules[key]), _describe(key, rule)
+                ours, theirs = _briefly(key, self._rules[key]), _briefly(key, rule)
                 return f"{name(key)} must be {ours}, and would be {theirs}"
         if dropped := self._required - child._rules.keys():
             return f"argument {name(min(dropped))} is required, and would be left out"
@@ -84,8 +112,17 @@ def _describe(key: str, rule: Constraint) -> str:
     return "as granted" if looks_secret(key) else str(rule)
 
 
-def _found(key: str, value: Any) -> str:
+def _briefly(key: str, rule: Constraint) -> str:
+    text = _describe(key, rule)
+    return text if len(text) <= _DESCRIPTION_WIDTH else f"{text[:_DESCRIPTION_WIDTH]}..."
+
+
+def _refusal(key: str, rule: Constraint, value: Any) -> str:
     # Errors end up in logs. A list or a map could hold a secret under any name.
-    if looks_secret(key) or isinstance(value, list | dict | bytes):
-        return "(not shown)"
-    return quote(value)
+    detail = None if looks_secret(key) else required_part(rule)._detail(value)
+    if detail and isinstance(value, dict):
+        return f"{name(key)}: {detail}"
+    hidden = detail or looks_secret(key) or isinstance(value, list | dict | bytes)
+    found = HIDDEN if hidden or (shown := masked(value)) == HIDDEN else quote(shown)
+    text = f"{name(key)} {found} is not {_briefly(key, rule)}"
+    return f"{text}: {detail}" if detail else text

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from trustlayer.delegation.composites import AnyOf, Command, Each, Fields
 from trustlayer.delegation.constraints import (
     Anything,
     Constraint,
@@ -10,13 +11,19 @@ from trustlayer.delegation.constraints import (
     Range,
     require_fields,
 )
+from trustlayer.delegation.hosts import Cidr, Email
 from trustlayer.delegation.paths import Under
+from trustlayer.delegation.text import Text
+from trustlayer.delegation.urls import Url
 from trustlayer.display import quote
 from trustlayer.errors import Code, Rejected
 
 TYPES: dict[str, type[Constraint]] = {
-    kind.TYPE: kind for kind in (Anything, OneOf, Under, Range, Maybe)
-}
+    kind.TYPE: kind
+    for kind in (
+        Anything, OneOf, Range, Text, Under, Url, Email, Cidr, Command, Each, Fields, AnyOf, Maybe,
+    )
+}  # fmt: skip
 
 
 def split_type(wire: Any) -> tuple[str, dict[str, Any]]:
@@ -34,4 +41,7 @@ def read_constraint(wire: Any) -> Constraint:
             Code.UNSUPPORTED, f"unknown constraint type {quote(tag)}; a newer release may know it"
         )
     require_fields(fields, TYPES[tag].FIELDS)
+    for key in TYPES[tag].REQUIRED:
+        if key not in fields:
+            raise ValueError(f"{tag} needs the field {key}")
     return TYPES[tag].from_wire(fields, read_constraint)

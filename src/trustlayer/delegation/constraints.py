@@ -7,6 +7,7 @@ from functools import cached_property
 from math import inf
 from typing import Any, ClassVar, Self
 
+from trustlayer.delegation.masking import masked
 from trustlayer.display import name, quote
 from trustlayer.envelope import cbor
 from trustlayer.errors import Code, Rejected
@@ -20,6 +21,10 @@ class Constraint(ABC):
 
     TYPE: ClassVar[str]
     FIELDS: ClassVar[tuple[str, ...]] = ()  # on the wire, beside "type"
+    REQUIRED: ClassVar[tuple[str, ...]] = ()
+
+    _alternatives = 1  # the most constraints that are tried on any one part of a value
+    _levels = 0
 
     @abstractmethod
     def allows(self, value: Any) -> bool:
@@ -36,16 +41,30 @@ class Constraint(ABC):
     def _contains(self, child: "Constraint") -> bool:
         return False
 
+    def _text_bounds(self) -> tuple[str, float] | None:
+        """If it allows text alone: what all of that starts with, and its greatest length."""
+        return None
+
+    def _detail(self, value: Any) -> str | None:
+        """What is wrong with a refused value, where the description does not show it."""
+        return None
+
     def to_wire(self) -> dict[str, Any]:
         values = ((key, getattr(self, key)) for key in self.FIELDS)
         return {"type": self.TYPE} | {key: _wire(item) for key, item in values if item is not None}
 
     @classmethod
     def from_wire(cls, fields: dict[str, Any], read: Reader) -> Self:
-        return cls(**fields)
+        rule = cls(**fields)
+        for key, written in fields.items():
+            if getattr(rule, key) != written:
+                raise ValueError(f"{key} is not in its normal form")
+        return rule
 
 
 def _wire(item: Any) -> Any:
+    if isinstance(item, tuple):
+        return [_wire(part) for part in item]
     return item.to_wire() if isinstance(item, Constraint) else item
 
 
@@ -57,6 +76,10 @@ def as_constraint(rule: object) -> Constraint:
         return OneOf(rule)
     if isinstance(rule, list | tuple | set | frozenset):
         raise TypeError("a list is ambiguous: write OneOf(a, b) or, for that list, OneOf([a, b])")
+    if isinstance(rule, dict):
+        raise TypeError("a dict is ambiguous: write Fields({...}) or, for that dict, OneOf({...})")
+    if isinstance(rule, type) and issubclass(rule, Constraint):
+        raise TypeError(f"expected a constraint, not its class: write {rule.__name__}(...)")
     raise TypeError(f"expected a constraint or a plain scalar, not {type(rule).__name__}")
 
 
@@ -65,6 +88,14 @@ def require_count(value: object, role: str) -> None:
         raise TypeError(f"{role} must be a whole number, not {type(value).__name__}")
     if not 0 <= value <= INT_MAX:
         raise ValueError(f"{role} must be from 0 to 2**63 - 1")
+
+
+def require_text(value: object, role: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{role} must be text, not {type(value).__name__}")
+    if not value.isascii():
+        cbor.encode(value)  # refuses a lone surrogate
+    return str.__str__(value)
 
 
 def require_fields(fields: dict[str, Any], known: tuple[str, ...]) -> None:
@@ -96,7 +127,7 @@ class OneOf(Constraint):
     """Exactly one of these values. 5 equals 5.0; "5" and True are not numbers."""
 
     TYPE = "one_of"
-    FIELDS = ("values",)
+    FIELDS = REQUIRED = ("values",)
 
     _encoded: bytes
 
@@ -125,6 +156,9 @@ class OneOf(Constraint):
     def _lies_within(self, parent: Constraint) -> bool:
         return all(parent.allows(value) for value in self.values)
 
+    def _contains(self, child: Constraint) -> bool:
+        return isinstance(child, Range) and child._low == child._high and self.allows(child._low)
+
     @classmethod
     def from_wire(cls, fields: dict[str, Any], read: Reader) -> Self:
         if type(fields.get("values")) is not list:
@@ -135,13 +169,18 @@ class OneOf(Constraint):
         return f"OneOf({', '.join(map(repr, self.values))})"
 
     def __str__(self) -> str:
-        values = self.values
+        values = [masked(value) for value in self.values]
         return f"exactly {quote(values[0])}" if len(values) == 1 else f"one of {quote(values)}"
 
 
 def _identity(value: Any) -> str | bytes:
     """Equal for equal values only. Python's own equality takes True for 1."""
-    return value if type(value) is str else cbor.encode(_whole_numbers_as_int(value))
+    if type(value) is str:
+        return value
+    value = _whole_numbers_as_int(value)
+    # A sender can predict the hash of an int, and fill a set with collisions; not that of bytes.
+    # In CBOR only an integer starts with a digit or "-", so the two forms never meet.
+    return b"%d" % value if type(value) is int else cbor.encode(value)
 
 
 def _whole_numbers_as_int(value: Any) -> Any:
@@ -211,15 +250,15 @@ class Range(Constraint):
 
 @dataclass(frozen=True, init=False)
 class Maybe(Constraint):
-    """The argument may be left out. If it is there, even as None, `of` must allow it."""
+    """The argument or field may be left out. If it is there, even as None, `of` must allow it."""
 
     TYPE = "maybe"
-    FIELDS = ("of",)
+    FIELDS = REQUIRED = ("of",)
 
     of: Constraint
 
     def __init__(self, of: object) -> None:
-        object.__setattr__(self, "of", as_constraint(of))
+        object.__setattr__(self, "of", required_part(as_constraint(of)))
 
     def allows(self, value: Any) -> bool:
         return self.of.allows(value)
@@ -232,7 +271,10 @@ class Maybe(Constraint):
 
     @classmethod
     def from_wire(cls, fields: dict[str, Any], read: Reader) -> Self:
-        return cls(read(fields.get("of")))
+        of = read(fields["of"])
+        if isinstance(of, Maybe):
+            raise ValueError("a maybe directly inside another is written as one")
+        return cls(of)
 
     def __str__(self) -> str:
         return f"absent or {self.of}"
@@ -240,6 +282,9 @@ class Maybe(Constraint):
 
 def required_part(rule: Constraint) -> Constraint:
     """The rule for an argument that is present."""
-    while isinstance(rule, Maybe):
-        rule = rule.of
-    return rule
+    return rule.of if isinstance(rule, Maybe) else rule
+
+
+def total_of(rule: Constraint) -> int | None:
+    rule = required_part(rule)
+    return rule.total if isinstance(rule, Range) else None

@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
-from trustlayer.delegation.constraints import Constraint
+from trustlayer.delegation.constraints import Constraint, require_text
+from trustlayer.delegation.masking import masked
 from trustlayer.display import quote
 
 _FORBIDDEN = re.compile(r"[\\\x00-\x1f\x7f-\x9f]")
@@ -31,20 +33,19 @@ class Under(Constraint):
     """
 
     TYPE = "under"
-    FIELDS = ("path",)
+    FIELDS = REQUIRED = ("path",)
 
     path: str
     _prefix: str = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        if type(self.path) is not str:
-            raise TypeError(f"the path must be a str, not {type(self.path).__name__}")
-        prefix = _folder(self.path)
+        prefix = _folder(require_text(self.path, "the path"))
         if prefix is None:
             raise ValueError(
-                f"{quote(self.path)} must start with one slash, "
+                f"{quote(masked(self.path))} must start with one slash, "
                 'and have no "..", backslash or control character'
             )
+        object.__setattr__(self, "path", prefix[:-1] or "/")
         object.__setattr__(self, "_prefix", prefix)
 
     def allows(self, value: Any) -> bool:
@@ -53,6 +54,9 @@ class Under(Constraint):
 
     def _contains(self, child: Constraint) -> bool:
         return isinstance(child, Under) and child._prefix.startswith(self._prefix)
+
+    def _text_bounds(self) -> tuple[str, float]:
+        return "/", inf  # and no more of the path: "/./data" is under "/data"
 
     def __str__(self) -> str:
         return f"under {quote(self.path)}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from trustlayer.delegation.arguments import Arguments, naming
+from trustlayer.delegation.arguments import Arguments, naming_part
 from trustlayer.delegation.catalogue import read_constraint, split_type
 from trustlayer.delegation.constraints import (
     Anything,
@@ -14,7 +14,8 @@ from trustlayer.delegation.constraints import (
     Maybe,
     Range,
     require_fields,
-    required_part,
+    require_text,
+    total_of,
 )
 from trustlayer.display import name, quote
 from trustlayer.errors import Code, Rejected
@@ -42,7 +43,7 @@ class Scope(Mapping[str, Entry]):
             for action, entry in self._entries.items()
             if isinstance(entry, Arguments)
             for argument, rule in entry.items()
-            if (total := _total(rule)) is not None
+            if (total := total_of(rule)) is not None
         )
 
     def _require_no_overlap(self) -> None:
@@ -129,9 +130,8 @@ class Scope(Mapping[str, Entry]):
 
 
 def _entry(action: object, rules: object) -> Entry:
-    if not isinstance(action, str):
-        raise TypeError(f"an action's name must be a str, not {type(action).__name__}")
-    with naming(name(action)):
+    action = require_text(action, "an action's name")
+    with naming_part(action):
         is_pattern = action == "*" or action.endswith("/*")
         if not action or action.count("*") != is_pattern:
             raise ValueError('an action is an exact name, "prefix/*" or "*"')
@@ -145,21 +145,16 @@ def _entry(action: object, rules: object) -> Entry:
 
 
 def _read_entry(action: str, wire: Any) -> Entry:
-    with naming(name(action)):
+    with naming_part(action):
         tag, fields = split_type(wire)
         if tag not in ("any", "args"):
-            raise Rejected(Code.UNSUPPORTED, f"{name(action)}: unknown type {quote(tag)}")
+            raise Rejected(Code.UNSUPPORTED, f"unknown type {quote(tag)}")
         require_fields(fields, ("args",) if tag == "args" else ())
         if tag == "any":
             return Anything()
         if type(fields.get("args")) is not dict:
             raise ValueError("expected a map of arguments")
         return Arguments(fields["args"], read_constraint)
-
-
-def _total(rule: Constraint) -> int | None:
-    rule = required_part(rule)
-    return rule.total if isinstance(rule, Range) else None
 
 
 def _with_total(rule: Constraint, total: int) -> Constraint:
