@@ -5,11 +5,19 @@ import os
 import click
 
 from trustlayer.agent import Agent
-from trustlayer.cli import options, output
+from trustlayer.cli import keys, options, output
 from trustlayer.cli.inputs import one_envelope
-from trustlayer.cli.keys import open_agent, open_root, root_key_option
+from trustlayer.envelope.wire import Envelope
+from trustlayer.guards.files import full_path
+from trustlayer.keyring import saved_credential
+from trustlayer.keystore.folder import read_agent
+from trustlayer.keystore.signers import LocalKey
 
 _SPREAD = "A verifier applies this only once it has seen it: add it to the trust file's updates."
+_CONFIRM = (
+    "Any process of yours can sign with a key in ssh-agent, unless it was added with ssh-add -c. "
+    "Its private file needs a passphrase too."
+)
 
 _version_option = click.option("--version", help="The agent's version from now on.")
 
@@ -18,21 +26,41 @@ _version_option = click.option("--version", help="The agent's version from now o
 @click.argument("folder")
 @click.option("--name", help="What the agent calls itself. Default: the folder's name.")
 @click.option("--version", default="0", show_default=True, help="The agent's version.")
-@root_key_option
-def init_command(folder: str, name: str | None, version: str, root_key: str | None) -> None:
+@keys.root_key_option
+@keys.passphrase_option
+@keys.ssh_key_option
+def init_command(
+    folder: str,
+    name: str | None,
+    version: str,
+    root_key: str | None,
+    protect: bool,
+    ssh_key: str | None,
+) -> None:
     """Create an agent in a new or empty FOLDER, and print its id. Never overwrites.
+
+    With --ssh-key, that key is the root too, unless --root-key names one or --passphrase makes one.
 
     \b
     Examples:
       trustlayer init agents/worker
       trustlayer init agents/owner --root-key ~/.ssh/id_ed25519
+      trustlayer init approver --passphrase
+      trustlayer init approver --ssh-key ~/.ssh/approver.pub
     """
     name = os.path.basename(os.path.abspath(folder)) if name is None else name
-    agent = Agent.create(name, version=version, root=open_root(root_key))
-    agent.save(folder, with_root=root_key is None)
+    if protect and ssh_key is not None and root_key is not None:
+        raise click.UsageError("with --ssh-key and --root-key, --passphrase has no key to protect")
+    key = keys.open_ssh_key(ssh_key)
+    root = keys.open_root(root_key) or (None if protect else key)
+    passphrase = keys.new_passphrase(folder) if protect else None
+    agent = Agent.create(name, version=version, root=root, key=key)
+    agent.save(folder, with_root=root_key is None, passphrase=passphrase)
     output.say(agent.id)
     if root_key is not None:
         output.note("The root key was not copied. Give --root-key again to rotate or revoke keys.")
+    if key is not None:
+        output.note(_CONFIRM)
 
 
 @click.command("id")
@@ -45,8 +73,8 @@ def id_command(folder: str, credential: bool) -> None:
     Example:
       trustlayer id agents/worker
     """
-    agent = open_agent(folder)
-    output.say(str(agent.credential) if credential else agent.id)
+    saved = saved_credential(folder)
+    output.say(str(Envelope(saved.bare())) if credential else saved.issuer)
 
 
 @click.command("rotate")
@@ -59,40 +87,69 @@ def id_command(folder: str, credential: bool) -> None:
     help="How long older keys stay in force.",
 )
 @_version_option
-@root_key_option
-def rotate_command(folder: str, overlap: int, version: str | None, root_key: str | None) -> None:
+@keys.root_key_option
+@keys.ssh_key_option
+def rotate_command(
+    folder: str, overlap: int, version: str | None, root_key: str | None, ssh_key: str | None
+) -> None:
     """Switch to a new signing key, and print its credential. The id stays the same.
+
+    A passphrase carries over to the new key. An agent in ssh-agent needs --ssh-key.
 
     \b
     Example:
       trustlayer rotate --as agents/owner --overlap 1h > owner-key-2.tl
     """
-    agent = open_agent(folder, root_key)
-    output.say(str(agent.rotate(overlap=overlap, version=version)))
+    key, last = keys.open_ssh_key(ssh_key), saved_credential(folder).body.key
+
+    def rotate(agent: Agent) -> Agent:
+        agent.rotate(overlap=overlap, version=version, key=key)
+        return agent
+
+    agent = keys.with_agent(folder, root_key, rotate)
+    output.say(str(agent.credential))
     when = f"in {overlap} s" if overlap else "now"
     output.note(f"Key {agent.key_version} is in use. Older keys retire {when}.")
     output.note(
         f"Grants that this agent issued end {when} too, as do its replicas: issue new ones."
     )
     output.note("Grants that it holds stay usable, and past receipts stay valid.")
+    if key is not None and key.id == last:
+        output.note("This renewed the same SSH key, which is no help if that key was stolen.")
+    elif key is not None:
+        output.note(_CONFIRM)
 
 
 @click.command("replica")
 @click.argument("new_folder")
 @options.as_option
 @_version_option
-@root_key_option
+@keys.root_key_option
+@keys.passphrase_option
+@keys.ssh_key_option
 def replica_command(
-    new_folder: str, folder: str, version: str | None, root_key: str | None
+    new_folder: str,
+    folder: str,
+    version: str | None,
+    root_key: str | None,
+    protect: bool,
+    ssh_key: str | None,
 ) -> None:
     """Give the same agent a key of its own in NEW_FOLDER, without the root key.
+
+    The replica of a protected agent must be protected too: give --passphrase or --ssh-key.
 
     \b
     Example:
       trustlayer replica deploy/worker-1 --as agents/worker --version 1.4
     """
-    replica = open_agent(folder, root_key).replica(version=version)
-    replica.save(new_folder)
+    if protect and ssh_key is not None:
+        raise click.UsageError("a replica has one key: give --passphrase or --ssh-key, not both")
+    if not protect and ssh_key is None and read_agent(full_path(folder)).protected:
+        raise click.UsageError("this agent's key is protected: give --passphrase or --ssh-key")
+    key = LocalKey.generate() if protect else keys.open_ssh_key(ssh_key)
+    replica = keys.with_agent(folder, root_key, lambda a: a.replica(version=version, key=key))
+    replica.save(new_folder, passphrase=keys.new_passphrase(new_folder) if protect else None)
     output.say(replica.id)
 
 
@@ -101,7 +158,7 @@ def replica_command(
 @options.as_option
 @click.option("--key", type=click.IntRange(1), metavar="VERSION", help="A key that was stolen.")
 @click.option("--agent", "whole", is_flag=True, help="The agent, for good: its root was stolen.")
-@root_key_option
+@keys.root_key_option
 def revoke_command(
     grant: str | None, folder: str, key: int | None, whole: bool, root_key: str | None
 ) -> None:
@@ -116,16 +173,16 @@ def revoke_command(
     """
     if [grant is not None, key is not None, whole].count(True) != 1:
         raise click.UsageError("give exactly one of GRANT, --key and --agent")
-    agent = open_agent(folder, root_key)
+    latest = saved_credential(folder).body.key_version
     if grant is not None:
-        revocation = agent.revoke(one_envelope(grant))
+        revocation = keys.open_agent(folder, root_key).revoke(one_envelope(grant))
     elif key is None:
-        revocation = agent.revoke_agent()
-    elif key <= agent.key_version:
-        revocation = agent.revoke_key(key)
+        revocation = keys.with_agent(folder, root_key, Agent.revoke_agent)
+    elif key <= latest:
+        revocation = keys.with_agent(folder, root_key, lambda agent: agent.revoke_key(key))
     else:
-        raise ValueError(f"there is no key {key}; this agent's latest is {agent.key_version}")
+        raise ValueError(f"there is no key {key}; this agent's latest is {latest}")
     output.say(str(revocation))
     output.note(_SPREAD)
-    if key == agent.key_version:
+    if key == latest:
         output.note("That is the key in use. To go on signing, run: trustlayer rotate")

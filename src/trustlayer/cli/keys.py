@@ -3,15 +3,18 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import click
 
 from trustlayer.agent import Agent
+from trustlayer.cli import output
 from trustlayer.cli.inputs import read_file
 from trustlayer.keystore.importing import KEY_FILE_BYTES, PassphraseNeeded, load_key
 from trustlayer.keystore.signers import Signer
+from trustlayer.keystore.ssh_agent import SshAgentSigner
 
 T = TypeVar("T")
 
@@ -23,10 +26,45 @@ root_key_option = click.option(
     help=f"A root key kept elsewhere (PEM, OpenSSH or JWK), or - for standard input. "
     f"Its passphrase is asked for, or taken from ${PASSPHRASE_VARIABLE}.",
 )
+ssh_key_option = click.option(
+    "--ssh-key",
+    metavar="KEY.pub",
+    help="Sign with this key, which stays in ssh-agent. Add it with ssh-add -c.",
+)
+passphrase_option = click.option(
+    "--passphrase",
+    "protect",
+    is_flag=True,
+    help=f"Encrypt the keys. The passphrase is asked for, or taken from ${PASSPHRASE_VARIABLE}.",
+)
 
 
 def open_agent(folder: str, root_key: str | None = None) -> Agent:
-    return Agent.load(folder, root=open_root(root_key))
+    """The agent in any kind of folder. A passphrase is asked for only once it is needed."""
+    return with_agent(folder, root_key, lambda agent: agent)
+
+
+def with_agent(folder: str, root_key: str | None, act: Callable[[Agent], T]) -> T:
+    """For what needs the root key, which may have a passphrase when the signing key has none."""
+    root = open_root(root_key)
+
+    def attempt(passphrase: str | None) -> T:
+        return act(Agent.load(folder, root=root, passphrase=passphrase))
+
+    return _unlocked(output.path_text(folder), attempt)
+
+
+def open_ssh_key(path: str | None) -> Signer | None:
+    return None if path is None else SshAgentSigner(path)
+
+
+def new_passphrase(folder: str) -> str:
+    if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
+        output.note(
+            f"The passphrase is ${PASSPHRASE_VARIABLE}, which your other processes can read."
+        )
+        return passphrase
+    return _ask(f"New passphrase for {output.path_text(folder)}", "a passphrase is needed", True)
 
 
 def open_root(path: str | None) -> Signer | None:
@@ -41,8 +79,22 @@ def open_root(path: str | None) -> Signer | None:
 
 def _unlocked(what: str, attempt: Callable[[str | None], T]) -> T:
     try:
-        return attempt(os.environ.get(PASSPHRASE_VARIABLE))
+        return attempt(None)
     except PassphraseNeeded as error:
-        if not (sys.stdin and sys.stdin.isatty()):
-            raise ValueError(f"{error}: set {PASSPHRASE_VARIABLE}, or use a terminal") from None
-    return attempt(click.prompt(f"Passphrase for {what}", hide_input=True, err=True))
+        need = str(error)
+    return attempt(os.environ.get(PASSPHRASE_VARIABLE) or _ask(f"Passphrase for {what}", need))
+
+
+def _ask(prompt: str, need: str, twice: bool = False) -> str:
+    if not _has_terminal():
+        raise ValueError(f"{need}: use a terminal, or set {PASSPHRASE_VARIABLE}")
+    return str(click.prompt(prompt, hide_input=True, confirmation_prompt=twice, err=True))
+
+
+def _has_terminal() -> bool:
+    if sys.stdin and sys.stdin.isatty():
+        return True
+    # Standard input may be the thing to sign. Without /dev/tty, the prompt would read from it.
+    with suppress(OSError), open("/dev/tty", "rb"):
+        return sys.stderr.isatty()
+    return False

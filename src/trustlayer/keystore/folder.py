@@ -30,6 +30,10 @@ class Saved(NamedTuple):
     def sealed(self) -> bool:
         return sealing.LABEL in self.key
 
+    @property
+    def protected(self) -> bool:
+        return self.sealed or self.key == IN_SSH_AGENT
+
 
 def holds_agent(folder: Path) -> bool:
     return (folder / AGENT_FILE).exists()
@@ -127,7 +131,7 @@ def require_replaceable(folder: Path, saved: Saved, key: Signer, secret: bytes |
             raise ValueError(f"{_ROOT_EXPOSED}: move it offline, and give it with --root-key")
         return
     require_saveable(key, None, secret)
-    if secret is None and (saved.sealed or saved.key == IN_SSH_AGENT):
+    if secret is None and saved.protected:
         raise ValueError("this folder's key is protected, so the next is not written in the clear")
 
 
