@@ -284,3 +284,7 @@ def test_a_refusal_finds_the_item_and_the_field():
     scope = Scope({"do": {"x": Each(Fields({"to": Email("a.example")}))}})
     refusal = scope.refusal("do", {"x": [{"to": "me@a.example"}, {"to": "me@b.example"}]})
     assert 'item 2: to "me@b.example" is not one email address at a.example' in refusal
+
+
+def test_a_limit_is_described_whatever_its_name():
+    assert "up to 500" in str(Fields({"max_tokens": Maybe(Range(max=500))}))

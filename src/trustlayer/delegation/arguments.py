@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from trustlayer.delegation.constraints import (
+    Anything,
     Constraint,
     Maybe,
+    Range,
     Reader,
     as_constraint,
     require_text,
@@ -109,7 +111,9 @@ class Arguments(Mapping[str, Constraint]):
 
 
 def _describe(key: str, rule: Constraint) -> str:
-    return "as granted" if looks_secret(key) else str(rule)
+    # A limit on "max_tokens" is no secret, and whoever audits the grant needs to see it.
+    public = isinstance(required_part(rule), Anything | Range)
+    return "as granted" if looks_secret(key) and not public else str(rule)
 
 
 def _briefly(key: str, rule: Constraint) -> str:
