@@ -13,8 +13,7 @@ import hashlib
 from botocore.exceptions import BotoCoreError, ClientError
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 
-from trustlayer import Unavailable
-from trustlayer.keystore.signers import did_key
+from trustlayer import Unavailable, did_key
 
 MESSAGE_BYTES = 4096
 

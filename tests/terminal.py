@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import subprocess
 import sys
@@ -11,7 +12,7 @@ COMMAND = [sys.executable, "-m", "trustlayer"]
 
 
 def on_terminal(*args, answers=(), **variables):
-    """The exit status and the screen. Each answer is a prompt to wait for and a line to type."""
+    """The exit status and the screen. Each answer is a pattern to wait for and its reply."""
     ours, theirs = pty.openpty()
     starter = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
     process = subprocess.Popen(
@@ -24,8 +25,8 @@ def on_terminal(*args, answers=(), **variables):
     with suppress(OSError):  # how Linux says that the other end has closed
         while select.select([ours], [], [], 60)[0] and (chunk := os.read(ours, 65536)):
             screen += chunk
-            if answers and answers[0][0].encode() in screen[seen:]:
+            if answers and (asked := re.search(answers[0][0].encode(), screen[seen:])):
                 seen = len(screen)
-                os.write(ours, answers.pop(0)[1].encode() + b"\n")
+                os.write(ours, asked.expand(answers.pop(0)[1].encode()) + b"\n")
     os.close(ours)
     return process.wait(10), screen.decode()

@@ -83,3 +83,10 @@ def test_every_reason_code_has_a_remedy():
         r"^\| `([a-z-]+)` \|", (ROOT / "docs" / "codes.md").read_text("utf-8"), re.M
     )
     assert listed == list(tl.Code)
+
+
+def test_the_payment_example_pays_only_within_the_shared_total(tmp_path):
+    out = execute([sys.executable, ROOT / "examples" / "approved_payment.py"], tmp_path)
+    assert re.findall(r"paying (\d+)", out) == ["350", "150"]
+    assert re.findall(r"left for both: (\d+)", out) == ["150", "150", "0"]
+    assert (out.count("approval-required"), out.count("budget-exhausted")) == (3, 1)

@@ -6,15 +6,18 @@ from typing import Any, Literal, Self
 
 from trustlayer import limits
 from trustlayer.checks.cache import ProofCache
-from trustlayer.checks.signatures import require_proof_signatures
+from trustlayer.checks.form import intent_of
+from trustlayer.checks.signatures import require_proof_signatures, require_signature
 from trustlayer.checks.verified import Accepted
-from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.approvals import ApprovalRule
+from trustlayer.delegation.bodies import Approval, Call, Delegation
 from trustlayer.delegation.chain import chain_of
 from trustlayer.delegation.scope import Scope, ScopeLike
+from trustlayer.envelope import cbor
 from trustlayer.envelope.statement import Message, Signed
 from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Rejected
-from trustlayer.granting import delegation_fields, require_usable_parent
+from trustlayer.granting import call_to_approve, delegation_fields, require_usable_parent
 from trustlayer.guards.files import StrPath
 from trustlayer.identity.bodies import Revocation
 from trustlayer.identity.keys import require_id
@@ -136,6 +139,7 @@ class Agent:
         uses: int | None = None,
         not_before: Instant | None = None,
         holder_version: str | None = None,
+        approvals: Iterable[ApprovalRule] = (),
         ext: Extras = None,
     ) -> Envelope:
         """Let `to` act within `scope`, and pass that on `depth` more times.
@@ -158,6 +162,7 @@ class Agent:
             services=services,
             uses=uses,
             holder_version=holder_version,
+            approvals=approvals,
         )
         draft = Draft(Delegation, body, require_id(to, "to"), expires, None, ext, above)
         return key.sign(draft, now)
@@ -171,19 +176,72 @@ class Agent:
         grant: Data | None = None,
         ttl: Duration = 300,
         id: str | None = None,
+        approvals: Iterable[Data] = (),
         ext: Extras = None,
     ) -> Envelope:
-        """Ask the service `to` to run an action. To retry, sign again with the same `id`.
+        """Ask the service `to` to run an action. To ask again, use `retry`.
 
         Whether the grant allows it is for the service to say.
         """
         if not isinstance(action, str) or not isinstance(args, Mapping):
             raise TypeError("action must be a str and args a dict")
         key, now = self._now()
-        proofs = [] if grant is None else [parse(grant, Delegation, "grant")]
-        body = {"action": action, "args": args, "grant": proofs[0].digest if proofs else None}
+        if isinstance(approvals, str | bytes | Envelope):
+            raise TypeError("approvals is a list of envelopes")
+        held = [] if grant is None else [parse(grant, Delegation, "grant")]
+        given = [parse(approval, Approval, "an approval") for approval in approvals]
+        body = {
+            "action": action,
+            "args": args,
+            "grant": held[0].digest if held else None,
+            "approvals": sorted({approval.digest for approval in given}) or None,
+        }
         expires = key.expiry(now, duration(ttl, "ttl", 1))
-        return key.sign(Draft(Call, body, require_id(to, "to"), expires, id, ext, proofs), now)
+        return key.sign(
+            Draft(Call, body, require_id(to, "to"), expires, id, ext, held + given), now
+        )
+
+    def retry(
+        self,
+        call: Data,
+        *,
+        approvals: Iterable[Data] = (),
+        grant: Data | None = None,
+        ttl: Duration = 300,
+    ) -> Envelope:
+        """Sign our own call afresh, with more approvals or a renewed grant. It runs only once."""
+        old = parse(call, Call, "the call")
+        if old.issuer != self.id:
+            raise ValueError(f"that call was made by {old.issuer}, not by this agent")
+        try:  # or anyone could have us sign what they wrote
+            require_signature(old)
+        except Rejected as error:
+            raise ValueError(f"the call cannot be used: {error}") from None
+        if isinstance(approvals, str | bytes | Envelope):
+            raise TypeError("approvals is a list of envelopes")
+        now = self._now()[1]
+        return self.call(
+            old.audience,
+            old.body.action,
+            old.body.args,
+            grant=old.links[-1].whole() if grant is None and old.links else grant,
+            ttl=ttl,
+            id=old.id,
+            approvals=[*(a.whole() for a in old.approvals if now < a.expires), *approvals],
+            ext=cbor.load(old.claims).get("ext"),
+        )
+
+    def approve(self, request: Data, *, ttl: Duration = 900) -> Envelope:
+        """Approve the one call in `request`: the call itself, or its denied receipt.
+
+        This asks nobody. Show a person the action and every argument first, as the command does.
+        """
+        call = call_to_approve(request)
+        if call.issuer == self.id:
+            raise ValueError("a caller cannot approve its own call")
+        key, now = self._now()
+        expires = key.expiry(now, duration(ttl, "ttl", 1))
+        return key.sign(Draft(Approval, {"intent": intent_of(call)}, call.audience, expires), now)
 
     def receipt(
         self,

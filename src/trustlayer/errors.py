@@ -1,4 +1,4 @@
-"""Reason codes, and the three exceptions that carry a verdict or the lack of one."""
+"""Reason codes, and the exceptions that carry a verdict or the lack of one."""
 
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -45,9 +45,11 @@ class Rejected(Exception):
     """The envelope was refused. Branch on `code`; show `hint` to a person.
 
     `first` is the digest of the envelope that was accepted before, for `replayed` and `duplicate`.
+    A `Guard` sets `receipt` to the denied receipt, or to that of the earlier run.
     """
 
     label = Label()
+    receipt: Any = None
     _attempt: Any = None  # set by a verifier when the refusal may be given a denied receipt
 
     def __init__(self, code: Code, hint: str, first: bytes | None = None) -> None:
@@ -61,7 +63,8 @@ class Rejected(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What was verified in one process is no evidence in another, so only the verdict travels.
-        return type(self), (self.code, self.hint), {"first": self.first, "label": self.label}
+        state = {k: v for k, v in vars(self).items() if k not in ("_attempt", "evidence")}
+        return type(self), (self.code, self.hint), state
 
     @property
     def deniable(self) -> bool:
@@ -76,6 +79,29 @@ class Disputed(Rejected):
     """
 
     evidence: Any = None
+
+
+class ApprovalRequired(Rejected):
+    """Hand `request`, an envelope, to `missing` more of the `approvers`; then retry the call."""
+
+    request: Any = None
+    approvers: tuple[str, ...] = ()
+    missing = 0
+
+
+class OutcomeUnknown(Rejected):
+    """The request was accepted, and has no receipt: it may or may not have taken effect."""
+
+
+class Failed(Exception):
+    """Guarded code raised. `receipt` records the failure; if `repeated`, an earlier one."""
+
+    def __init__(self, reason: str, receipt: Any, repeated: bool = False) -> None:
+        super().__init__(reason, receipt, repeated)
+        self.reason, self.receipt, self.repeated = reason, receipt, repeated
+
+    def __str__(self) -> str:
+        return f"the call was accepted, and failed: {self.reason}"
 
 
 class Unavailable(Exception):

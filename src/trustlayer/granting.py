@@ -1,17 +1,24 @@
-"""Draft a delegation that lies within its parent."""
+"""What to check before signing authority away: in a delegation, or in an approval."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from trustlayer.delegation.bodies import Delegation
-from trustlayer.delegation.chain import Link, widening
+from trustlayer.checks.cache import ProofCache
+from trustlayer.checks.form import read
+from trustlayer.checks.signatures import require_proof_signatures, require_signature
+from trustlayer.delegation.approvals import ApprovalRule, as_rules, dropped, overlap
+from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.chain import Link, require_unbroken, widening
 from trustlayer.delegation.constraints import require_count
 from trustlayer.delegation.scope import Scope
-from trustlayer.display import moment
+from trustlayer.display import moment, name
 from trustlayer.envelope import cbor
+from trustlayer.envelope.statement import Signed
+from trustlayer.envelope.wire import Data
 from trustlayer.errors import Rejected
 from trustlayer.identity.keys import require_id
 from trustlayer.limits import NESTING
+from trustlayer.receipts.bodies import Receipt
 
 
 def delegation_fields(
@@ -24,6 +31,7 @@ def delegation_fields(
     services: Iterable[str] | None,
     uses: int | None,
     holder_version: str | None,
+    approvals: Iterable[ApprovalRule],
 ) -> dict[str, Any]:
     """The body of a delegation. What the caller left out is copied from the parent."""
     require_count(depth, "depth")
@@ -33,8 +41,12 @@ def delegation_fields(
         raise TypeError("services is a list of ids: write services=[service.id]")
     if services is not None:
         services = sorted({require_id(service, "a service") for service in services})
+    rules = as_rules(approvals)
+    for rule in rules:
+        _require_effect(rule, scope)
     if parent is not None:
         above = parent.body
+        rules += _inherited(above.approvals or [], rules)
         scope = scope.with_totals_of(above.scope)
         not_before = above.nbf if not_before is None else not_before
         services = above.services if services is None else services
@@ -49,6 +61,7 @@ def delegation_fields(
         "services": services,
         "uses": uses,
         "holder_version": holder_version,
+        "approvals": [rule.to_wire() for rule in rules] or None,
     }
     fields = {key: value for key, value in written.items() if value is not None}
     try:
@@ -58,6 +71,47 @@ def delegation_fields(
     if parent is not None and (fault := widening(parent, body, expires)):
         raise ValueError(f"the new grant is wider than its parent: {fault}")
     return fields
+
+
+def _require_effect(rule: ApprovalRule, scope: Scope) -> None:
+    # A misspelt action would leave the real one unguarded.
+    for action in rule.actions:
+        if not overlap([action], scope):
+            raise ValueError(
+                f"an approval rule names {name(action)}, which the scope does not have"
+            )
+
+
+def _inherited(
+    above: Sequence[ApprovalRule], own: Sequence[ApprovalRule]
+) -> tuple[ApprovalRule, ...]:
+    """The parent's rules to copy. One that was restated more weakly is left to be refused."""
+    return tuple(
+        rule
+        for rule in dropped(above, own)
+        if not any(_is_weaker(restated, rule) for restated in own)
+    )
+
+
+def _is_weaker(own: ApprovalRule, rule: ApprovalRule) -> bool:
+    ours, theirs = set(own.approvers), set(rule.approvers)
+    is_restated = overlap(own.actions, rule.actions) and not ours.isdisjoint(theirs)
+    return is_restated and (own.threshold < rule.threshold or not ours <= theirs)
+
+
+def call_to_approve(data: Data) -> Signed[Call]:
+    """The call in a request for approval, if it is authentic. Raises ValueError."""
+    try:
+        reading = read(data, frozenset({Call.KIND, Receipt.KIND}), {})
+        require_signature(reading.top)
+        require_proof_signatures(reading, ProofCache())
+        call = reading.top.proofs[0] if reading.top.kind == Receipt.KIND else reading.top
+        require_unbroken(call)
+    except Rejected as error:
+        raise ValueError(f"this is no request for approval: {error}") from None
+    if call.kind != Call.KIND:
+        raise ValueError("this is no request for approval: it answers a message")
+    return call
 
 
 def require_usable_parent(parent: Link, holder: str, now: int) -> None:

@@ -48,3 +48,10 @@ CACHE_BYTES = 16 << 20
 
 # As seconds this is the year 5138, as milliseconds 1973: anything greater is in the wrong unit.
 MILLISECONDS_FROM = 10**11
+
+# Each approval on a call costs two signature checks, and must fit in LIVE_PROOFS beside a chain.
+APPROVALS = 16
+
+# Rules on one link, and actions or approvers in one rule. A child's are compared pairwise.
+APPROVAL_RULES = 8
+APPROVAL_RULE_ITEMS = 64

@@ -26,6 +26,8 @@ def parse_json(text: str) -> Any:
 def _typography(text: str) -> str:
     if any(mark in text for mark in "\u201c\u201d\u2018\u2019"):
         return "; it has curly quotes, and only straight ones work"
+    if text.lstrip().startswith("```"):
+        return "; remove the code fence around it"
     return "; it has no-break spaces" if "\xa0" in text else ""
 
 

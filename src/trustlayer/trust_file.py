@@ -9,6 +9,7 @@ from typing import Any
 
 from trustlayer import display
 from trustlayer.checks.trust import Trust
+from trustlayer.delegation.approvals import ApprovalRule
 from trustlayer.delegation.arguments import naming
 from trustlayer.delegation.scope import Scope
 from trustlayer.guards.encodings import decode_text, encoding_of
@@ -16,6 +17,14 @@ from trustlayer.guards.files import StrPath, full_path, locked, write_atomically
 from trustlayer.identity.keys import require_id
 from trustlayer.scope_file import scope_from
 from trustlayer.settings import parse_toml, require_known
+
+_TYPES = {
+    dict: "a table",
+    list: "a list",
+    str: "text",
+    int: "a whole number",
+    bool: "true or false, unquoted",
+}
 
 
 def load_trust(path: StrPath) -> Trust:
@@ -27,7 +36,7 @@ def load_trust(path: StrPath) -> Trust:
 
 def parse_trust(text: str) -> Trust:
     document = parse_toml(text)
-    require_known(document, ("agents", "strangers", "updates"))
+    require_known(document, ("agents", "approvals", "strangers", "updates"))
     roots: dict[str, Scope | None] = {}
     names: dict[str, str] = {}
     for name, agent in _get(document, "agents", {}).items():
@@ -49,14 +58,27 @@ def parse_trust(text: str) -> Trust:
     if not all(isinstance(update, str) for update in updates):
         raise ValueError('updates must be a list of envelopes: ["tl1..."]')
     strangers = _get(document, "strangers", False)
-    return Trust(roots, names, strangers=strangers, updates=updates, names=names)
+    with naming("approvals"):
+        rules = [_rule(written, names) for written in _get(document, "approvals", [])]
+    return Trust(roots, names, strangers=strangers, updates=updates, names=names, approvals=rules)
+
+
+def _rule(written: Any, names: dict[str, str]) -> ApprovalRule:
+    if not isinstance(written, dict):
+        raise ValueError("write each rule under [[approvals]]")
+    require_known(written, ("actions", "approvers", "threshold"))
+    ids = {name: did for did, name in names.items()}
+    actions, approvers = _get(written, "actions", []), _get(written, "approvers", [])
+    if not all(isinstance(item, str) for item in (*actions, *approvers)):
+        raise ValueError("actions and approvers are lists of text")
+    require_known((item for item in approvers if not item.startswith("did:")), ids)
+    return ApprovalRule(actions, [ids.get(a, a) for a in approvers], _get(written, "threshold", 1))
 
 
 def _get(table: dict[str, Any], key: str, default: Any) -> Any:
     value = table.get(key, default)
     if type(value) is not type(default):
-        wanted = {dict: "a table", list: "a list", str: "text", bool: "true or false, unquoted"}
-        raise ValueError(f"{key} must be {wanted[type(default)]}")
+        raise ValueError(f"{key} must be {_TYPES[type(default)]}")
     return value
 
 

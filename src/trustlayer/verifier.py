@@ -1,9 +1,11 @@
 """Accept live envelopes, once each."""
 
 import time
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from trustlayer import limits, log
+from trustlayer.allowances import Allowance, allowances
 from trustlayer.checks import steps, validity
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import Reading, intent, read
@@ -11,9 +13,10 @@ from trustlayer.checks.kinds import LIVE_KINDS, UPDATES, names_of
 from trustlayer.checks.signatures import require_signature
 from trustlayer.checks.trust import Trust, require_audience, require_trust, require_trusted
 from trustlayer.checks.updates import facts_in_update, rotations_in
-from trustlayer.checks.verified import Accepted, Verified, certify, certify_accepted
-from trustlayer.delegation.bodies import Call
-from trustlayer.delegation.chain import Budget, chain_of, granted, spending
+from trustlayer.checks.verified import Accepted, Verified, certify, certify_accepted, certify_copy
+from trustlayer.delegation.approvals import ApprovalRule
+from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.chain import Budget, chain_of, granted, require_unbroken, spending
 from trustlayer.display import moment, quote
 from trustlayer.envelope.statement import Signed, Statement
 from trustlayer.envelope.wire import Data
@@ -24,6 +27,7 @@ from trustlayer.stores.contract import Charge, Claim, Refusal, Store
 from trustlayer.times import Clock, Duration, duration, read_clock
 
 S = TypeVar("S", bound=Statement)
+Require: TypeAlias = Callable[[Verified[S]], None] | None
 
 _ATTEMPTS = 8  # each further one means that a new fact about this very chain arrived meanwhile
 _DENIABLE = {
@@ -48,6 +52,7 @@ class Verifier:
     """The gate of the service whose id is `audience`. Safe to share among threads.
 
     Every verifier for one audience must use the same store, or each would accept the same call.
+    `approvals` are rules that hold whatever a grant says, beside those of the trust.
     """
 
     def __init__(
@@ -59,11 +64,14 @@ class Verifier:
         clock: Clock = time.time,
         skew: Duration = limits.SKEW,
         max_ttl: Duration = limits.MAX_TTL,
+        approvals: Iterable[ApprovalRule] = (),
     ) -> None:
         if not isinstance(store, Store):
             raise TypeError(f"expected a store, not {type(store).__name__}; see open_store()")
         self._audience = require_id(audience, "audience")
-        self._trust = require_trust(trust)
+        self._trust = (
+            require_trust(trust).plus(approvals=approvals) if approvals else require_trust(trust)
+        )
         self._store = store
         self._clock = clock
         self._skew = duration(skew, "skew")
@@ -75,22 +83,26 @@ class Verifier:
     def audience(self) -> str:
         return self._audience
 
-    def accept(self, data: Data, kind: type[S]) -> Accepted[S]:
+    def accept(self, data: Data, kind: type[S], *, require: Require[S] = None) -> Accepted[S]:
         """Check an envelope and record it. Act only on what this returns.
 
         Raises `Rejected` with the reason, or `Unavailable` if the store gave no answer.
+        `require` is a check of your own, run last before anything is recorded: it refuses by
+        raising `Rejected`. It may run more than once, so it must not act.
         """
-        return certify_accepted(*self._decide(data, kind, record=True))
+        return certify_accepted(*self._decide(data, kind, require, record=True))
 
-    async def aaccept(self, data: Data, kind: type[S]) -> Accepted[S]:
+    async def aaccept(
+        self, data: Data, kind: type[S], *, require: Require[S] = None
+    ) -> Accepted[S]:
         """`accept` in a worker thread. If cancelled, the envelope may still have been recorded."""
         import asyncio
 
-        return await asyncio.to_thread(self.accept, data, kind)
+        return await asyncio.to_thread(self.accept, data, kind, require=require)
 
-    def check(self, data: Data, kind: type[S]) -> Verified[S]:
+    def check(self, data: Data, kind: type[S], *, require: Require[S] = None) -> Verified[S]:
         """What `accept` would say now, storing nothing. It is no licence to act."""
-        return certify(self._decide(data, kind, record=False)[0])
+        return certify(self._decide(data, kind, require, record=False)[0])
 
     def recall(self, data: Data, kind: type[S]) -> Accepted[S]:
         """What `accept` returned for this very envelope, for a receipt from another process.
@@ -104,6 +116,13 @@ class Verifier:
         if entry is None or entry.digest != top.digest:
             raise ValueError("the store has no record of having accepted this envelope")
         return certify_accepted(top, entry.accepted_at)
+
+    def remaining(self, grant: Data) -> list[Allowance]:
+        """What is left of each budget in a grant's chain, or a call's. The least of them binds."""
+        reading = read(grant, frozenset({Delegation.KIND, Call.KIND}), self._cache.proofs)
+        steps.authenticate(reading, self._trust, self._cache)
+        require_unbroken(reading.top)
+        return allowances(reading.top, self._store, self._audience, read_clock(self._clock))
 
     def learn(self, data: Data) -> None:
         """Apply a credential or a revocation from now on, in every process that shares the store.
@@ -129,7 +148,9 @@ class Verifier:
             raise
         log.passed("learn", top)
 
-    def _decide(self, data: Data, kind: type[Statement], record: bool) -> tuple[Signed[Any], int]:
+    def _decide(
+        self, data: Data, kind: type[Statement], require: Require[Any], record: bool
+    ) -> tuple[Signed[Any], int]:
         operation, top = "accept" if record else "check", None
         try:
             reading = read(data, _live(kind), self._cache.proofs)
@@ -140,7 +161,7 @@ class Verifier:
             statements = steps.statements_of(top)
             validity.require_current(statements, now, self._skew)
             validity.require_short_life(top, self._max_ttl)
-            self._admit(reading, statements, now, record)
+            self._admit(reading, statements, now, require, record)
         except (Rejected, Unavailable) as error:
             deniable = isinstance(error, Rejected) and error.code in _DENIABLE
             if deniable and record and top and top.kind == Call.KIND:
@@ -151,16 +172,24 @@ class Verifier:
         return top, now
 
     def _admit(
-        self, reading: Reading, statements: validity.Statements, now: int, record: bool
+        self,
+        reading: Reading,
+        statements: validity.Statements,
+        now: int,
+        require: Require[Any],
+        record: bool,
     ) -> None:
         """Steps 5 to 7, again whenever the store knows something that this process did not."""
         top, view = reading.top, self._view
+        asked = intent(top, reading.fields)
         for _ in range(_ATTEMPTS):
             news = [fact for fact in rotations_in(top) if fact not in view.stored]
             facts = view.facts.plus(news) if news else view.facts
             try:
                 steps.require_keys(statements, facts, now, past=False)
                 steps.require_authority(top, self._trust, facts)
+                if require is not None and require(certify_copy(top)) is not None:
+                    raise TypeError("require must raise Rejected to refuse, and return nothing")
             except Rejected:
                 # A newer fact can only give an earlier reason, but the reason may go on record.
                 before, view = view, self._refresh()
@@ -168,7 +197,7 @@ class Verifier:
                     raise
                 continue
             costs = spending(top) if top.kind == Call.KIND else []
-            claim = self._claim(reading, statements, now, costs, news, view.seen)
+            claim = self._claim(top, asked, statements, now, costs, news, view.seen)
             refusal = self._store.admit(claim, record=record)
             if refusal is None:
                 return
@@ -179,14 +208,14 @@ class Verifier:
 
     def _claim(
         self,
-        reading: Reading,
+        top: Signed[Any],
+        asked: bytes,
         statements: validity.Statements,
         now: int,
         costs: list[tuple[Budget, int]],
         news: list[Fact],
         seen: int,
     ) -> Claim:
-        top = reading.top
         links = chain_of(top)
         charges = [Charge(b.key, amount, b.limit, b.link.expires) for b, amount in costs]
         # New identities cost nothing, so all who stand under one holder, or under none, share.
@@ -194,16 +223,22 @@ class Verifier:
             payer = links[0].audience
         else:
             payer = top.issuer if top.issuer in self._trust.peers else "strangers"
+        latest = earliest = top.expires
+        if charges or top.approvals:
+            # An approval fixes the call's id, so keeping the id while it lasts is what spends it.
+            approved_until = [approval.expires for approval in top.approvals]
+            latest = max([latest, *approved_until])
+            earliest = min(earliest, *approved_until, *[charge.expires for charge in charges])
         return Claim(
             self._audience,
             top.issuer,
             top.nonce,
             top.id,
-            intent(top, reading.fields),
+            asked,
             top.digest,
             now,
-            top.expires,
-            min(top.expires, *[c.expires for c in charges]) if charges else top.expires,
+            latest,
+            earliest,
             payer,
             charges,
             news,

@@ -238,9 +238,12 @@ RICH = {
     "pay": {"n": tl.Range(1, 5, 9), "to": tl.Maybe("a"), "p": tl.Under("/")},
     "x/*": tl.Anything(),
 }
+APPROVAL = WORLD.owner.approve(WORLD.call())
 SAMPLES = [
     WORLD.grant(RICH, services=[WORLD.files.id], uses=2, not_before=5, holder_version="0"),
-    WORLD.call(),
+    WORLD.grant(approvals=[tl.ApprovalRule(["read_file"], [WORLD.owner.id])]),
+    WORLD.call(approvals=[APPROVAL]),
+    APPROVAL,
     WORLD.owner.credential,
     WORLD.receipt(result=1, salt=bytes(16), reason="why"),
     WORLD.owner.revoke(WORLD.grant()),

@@ -247,3 +247,38 @@ def test_rotations_have_a_share_of_their_own(new_store):
             world.accept(world.message())
         world.gate.learn(world.owner.credential)  # the operator's word is always taken
         assert world.accept(world.message()) == "ok"
+
+
+def test_what_is_left_of_each_budget(world):
+    scope = {"pay": {"amount": tl.Range(total=100)}}
+    parent = world.grant(scope, depth=1, services=[world.files.id])
+    child = world.worker.delegate(world.helper.id, scope, parent=parent, uses=5, ttl=600)
+    world.accept(world.call(parent, {"amount": 30}, "pay"))
+    world.accept(world.call(child, {"amount": 20}, "pay", by=world.helper))
+    assert [allowance[1:] for allowance in world.gate.remaining(child)] == [
+        (world.worker.id, "pay", "amount", 100, 50),
+        (world.helper.id, None, None, 5, 4),
+        (world.helper.id, "pay", "amount", 100, 80),
+    ]
+    world.clock.now += 600
+    assert [allowance.left for allowance in world.gate.remaining(child)] == [50, 0, 0]
+    with pytest.raises(ValueError):
+        world.gate.remaining(world.grant(uses=1, services=[world.helper.id]))
+
+
+def test_the_first_receipt_is_kept_and_paid_for(new_store):
+    with new_store(capacity=20) as store:
+        world = World(store)
+        message = world.message(id="job")
+        world.accept(message)
+        key = (world.files.id, world.owner.id, "job")
+        store.keep_receipt(*key, bytes(32), b"for another envelope")
+        assert store.entry(*key) == (message.digest, NOW, None)
+        for receipt in (bytes(5000), b"second"):
+            store.keep_receipt(*key, message.digest, receipt)
+        assert store.entry(*key).receipt == bytes(5000)
+        with pytest.raises(tl.Unavailable, match="share"):
+            world.accept(world.message())
+        purge_at(world, NOW + 2 * HOUR)
+        assert store.entry(*key) is None
+        assert [world.accept(world.message()) for _ in "1234"] == ["ok"] * 4

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from trustlayer import display, limits
 from trustlayer.checks.kinds import KINDS, LIVE, LIVE_KINDS, Kind
-from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.bodies import Approval, Call, Delegation
 from trustlayer.envelope import cbor, cose, wire
 from trustlayer.envelope.statement import Signed
 from trustlayer.errors import Code, Label, Rejected
@@ -70,6 +70,11 @@ def intent(signed: Signed[Any], fields: dict[str, Any]) -> bytes:
         fields = {"args": fields["args"], "action": fields["action"]}
     parts = ["trustlayer.v1.intent", signed.kind, signed.issuer, signed.audience, signed.id, fields]
     return sha256(cbor.dump(parts)).digest()
+
+
+def intent_of(signed: Signed[Any]) -> bytes:
+    """From the signed bytes, since a body that was handed out may have been changed."""
+    return intent(signed, cbor.load(signed.claims)["body"])
 
 
 def _read_proof(raw: bytes) -> Signed[Any]:
@@ -159,6 +164,8 @@ def _join(signed: Signed[Any], proofs: dict[bytes, Signed[Any]], joined: list[Si
         signed.proofs = tuple(found)
         if found[0].kind == Delegation.KIND:
             _join_chain(signed, found[0])
+        if found[-1].kind == Approval.KIND:
+            signed.approvals = tuple(proof for proof in found if proof.kind == Approval.KIND)
     signed.reach = reach
     joined.append(signed)
 

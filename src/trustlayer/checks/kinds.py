@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from trustlayer import limits
-from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.bodies import Approval, Call, Delegation
 from trustlayer.envelope.statement import Message, Statement
 from trustlayer.identity.bodies import Credential, Revocation
 from trustlayer.receipts.bodies import Receipt
@@ -29,6 +29,7 @@ KINDS = {
         Kind(Message, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS),
         Kind(Delegation, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS, reused=True),
         Kind(Call, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS),
+        Kind(Approval, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS),
         Kind(Receipt, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
     )
 }

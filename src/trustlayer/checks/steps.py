@@ -3,6 +3,7 @@
 from typing import Any
 
 from trustlayer.checks import validity
+from trustlayer.checks.approvals import require_approvals
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import Reading, label
 from trustlayer.checks.signatures import require_proof_signatures, require_signature
@@ -35,7 +36,7 @@ def authenticate(reading: Reading, trust: Trust, cache: ProofCache) -> None:
 
 def statements_of(signed: Signed[Any]) -> tuple[Signed[Any], ...]:
     """A live statement and all that it rests on. Each must be in force, and so must its key."""
-    return (signed, *signed.links)
+    return (signed, *signed.links, *signed.approvals)
 
 
 def require_keys(statements: validity.Statements, facts: Facts, at: int, *, past: bool) -> None:
@@ -59,6 +60,7 @@ def require_authority(signed: Signed[Any], trust: Trust, facts: Facts) -> None:
     chain.require_holder_versions(signed)
     if signed.kind == Call.KIND:
         chain.require_in_scope(signed, root_scope)
+        require_approvals(signed, trust.approvals)
 
 
 def _require_not_revoked(

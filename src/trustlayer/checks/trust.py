@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 from trustlayer.checks.updates import facts_in_updates
+from trustlayer.delegation.approvals import ApprovalRule, as_rules
 from trustlayer.delegation.arguments import naming
 from trustlayer.delegation.bodies import Call, Delegation
 from trustlayer.delegation.chain import first_issuer
@@ -25,7 +26,7 @@ class Trust:
     (or None) that all its grants and calls must lie within. `peers` have their own messages and
     records believed; a root is also a peer. `strangers=True` believes anyone's messages, and
     nothing else. `updates` are credentials and revocations that always apply. `names` maps ids
-    to the names to show for them.
+    to the names to show for them. `approvals` are rules that hold whatever a grant says.
     """
 
     roots: Mapping[str, Scope | None]
@@ -33,6 +34,7 @@ class Trust:
     strangers: bool
     updates: tuple[Envelope, ...]
     names: Mapping[str, str]
+    approvals: tuple[ApprovalRule, ...]
     _facts: Facts = field(repr=False)
 
     def __init__(
@@ -43,6 +45,7 @@ class Trust:
         strangers: bool = False,
         updates: Iterable[Data] = (),
         names: Mapping[str, str] | None = None,
+        approvals: Iterable[ApprovalRule] = (),
     ) -> None:
         if isinstance(roots, str) or isinstance(peers, str):
             raise TypeError("roots and peers are lists of ids: write roots=[owner.id]")
@@ -57,10 +60,30 @@ class Trust:
             "strangers": strangers,
             "_facts": Facts().plus(facts_in_updates(listed)),
             "updates": tuple(map(Envelope, listed)),
+            "approvals": as_rules(approvals),
             "names": MappingProxyType(dict(names or {})),
         }
         for key, value in values.items():
             object.__setattr__(self, key, value)
+
+    def plus(
+        self,
+        roots: Iterable[str] = (),
+        peers: Iterable[str] = (),
+        *,
+        updates: Iterable[Data] = (),
+        approvals: Iterable[ApprovalRule] = (),
+    ) -> "Trust":
+        """A new Trust with these added. A root that has a scope keeps it."""
+        more = Trust(roots, peers, updates=updates, approvals=approvals)
+        return Trust(
+            {**more.roots, **self.roots},
+            self.peers | more.peers,
+            strangers=self.strangers,
+            updates=self.updates + more.updates,
+            names=self.names,
+            approvals=self.approvals + more.approvals,
+        )
 
 
 def _root_scope(root: str, written: ScopeLike | None) -> Scope | None:

@@ -2,9 +2,10 @@
 
 from typing import Any, Generic, NoReturn, TypeVar
 
-from trustlayer.checks.form import intent, label
+from trustlayer.checks.approvals import approvals_for
+from trustlayer.checks.form import intent_of, label
 from trustlayer.checks.kinds import KINDS
-from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.bodies import Approval, Call, Delegation
 from trustlayer.delegation.chain import chain_of, first_issuer
 from trustlayer.envelope import cbor
 from trustlayer.envelope.statement import B_co, Signed
@@ -59,7 +60,7 @@ class _View(Generic[B_co]):
             signed = self._signed
             self._body = signed.body
             if KINDS[signed.kind].reused:  # it may be in a cache, which no caller may reach
-                self._body = signed.body.from_wire(cbor.load(signed.claims)["body"])
+                self._body = _fresh_body(signed)
         return self._body
 
     @property
@@ -92,7 +93,7 @@ class _View(Generic[B_co]):
     @property
     def intent(self) -> bytes:
         """The same for every honest retry of one request."""
-        return intent(self._signed, cbor.load(self._signed.claims)["body"])
+        return intent_of(self._signed)
 
     @property
     def envelope(self) -> Envelope:
@@ -108,6 +109,11 @@ class Unverified(_View[B_co]):
     def chain(self) -> tuple["Unverified[Delegation]", ...]:
         """The links that it carries, from the first down."""
         return tuple(make(Unverified, link) for link in chain_of(self._signed))
+
+    @property
+    def approvals(self) -> tuple["Unverified[Approval]", ...]:
+        """The approvals that it carries for this very call."""
+        return tuple(make(Unverified, approval) for approval in approvals_for(self._signed))
 
     @property
     def request(self) -> "Unverified[Any] | None":
@@ -132,6 +138,11 @@ class Verified(_View[B_co]):
     def chain(self) -> tuple["Verified[Delegation]", ...]:
         """The links from the principal down to the caller."""
         return tuple(map(certify, chain_of(self._signed))) if self.principal else ()
+
+    @property
+    def approvals(self) -> tuple["Verified[Approval]", ...]:
+        """Others' approvals of this very call. An issuer that no rule lists may be among them."""
+        return tuple(map(certify, approvals_for(self._signed))) if self.principal else ()
 
     @property
     def request(self) -> "Verified[Any]":
@@ -169,6 +180,17 @@ def certify(signed: Signed[Any], authorised: bool = True) -> Verified[Any]:
     verified: Verified[Any] = make(Verified, signed)
     verified._authorised = authorised
     return verified
+
+
+def certify_copy(signed: Signed[Any]) -> Verified[Any]:
+    """With a body of its own, for a caller's code that runs while ours still relies on the body."""
+    verified = certify(signed)
+    verified._body = _fresh_body(signed)
+    return verified
+
+
+def _fresh_body(signed: Signed[B_co]) -> B_co:
+    return signed.body.from_wire(cbor.load(signed.claims)["body"])
 
 
 def certify_accepted(signed: Signed[Any], at: int) -> Accepted[Any]:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from trustlayer import display
 from trustlayer.checks.verified import Unverified, Verified
-from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.bodies import Approval, Call, Delegation
 from trustlayer.display import moment, quote
 from trustlayer.envelope.statement import Message
 from trustlayer.identity.bodies import Credential, Revocation
@@ -50,6 +50,12 @@ class Describer:
             return list(self._credential(view, body))
         if isinstance(body, Revocation):
             return [self._revocation(view, body)]
+        if isinstance(body, Approval):
+            return [
+                f"{self._signer(view)} approves one call at {self.who(view.audience)} "
+                f"until {moment(view.expires_at or 0)}",
+                f"intent: {body.intent.hex()}",
+            ]
         return list(self._tree(view))
 
     def value(self, value: Any) -> str:
@@ -96,6 +102,9 @@ class Describer:
                 f"{indent}{self._branch if chain else ''}{self._signer(view)} calls "
                 f"{self.who(view.audience)}: {display.name(body.action)} {self.value(body.args)}"
             )
+            for approval in view.approvals:
+                when = moment(approval.issued_at)
+                yield f"{indent}     approved by {self.who(approval.issuer)} at {when}"
 
     def _link(self, link: View) -> list[str]:
         if link.digest not in self._links:
@@ -119,6 +128,8 @@ class Describer:
         yield f"granted to {self.who(link.audience)} {', '.join(terms)}"
         for action, entry in body.scope.items():
             yield f"{display.name(action)}: {str(entry) or 'no arguments'}"
+        for rule in body.approvals or ():
+            yield self.with_names(str(rule))
 
 
 def _hidden(value: Any) -> Any:

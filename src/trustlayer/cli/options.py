@@ -78,25 +78,10 @@ def chosen_trust(trust_file: str | None, roots: Iterable[str], peers: Iterable[s
     """Trust from the flags, or else from the variable. Never from a file that just lies nearby."""
     if trust_file is None and not roots and not peers:
         trust_file = os.environ.get(TRUST_VARIABLE)
-    trust = extended(load_trust(trust_file) if trust_file else Trust(), roots, peers)
+    trust = (load_trust(trust_file) if trust_file else Trust()).plus(roots, peers)
     if not trust.peers and not trust.strangers:
         raise ValueError(
             f"nobody is trusted: give --trust FILE with an agent in it, --root ID or --peer ID, "
             f"or set {TRUST_VARIABLE}"
         )
     return trust
-
-
-def extended(
-    trust: Trust,
-    roots: Iterable[str] = (),
-    peers: Iterable[str] = (),
-    updates: Iterable[bytes] = (),
-) -> Trust:
-    return Trust(
-        dict.fromkeys(roots) | dict(trust.roots),
-        [*trust.peers, *peers],
-        strangers=trust.strangers,
-        updates=[*trust.updates, *updates],
-        names=trust.names,
-    )

@@ -10,6 +10,7 @@ from trustlayer.auditing import inspect
 from trustlayer.cli import options, output
 from trustlayer.cli.inputs import one_envelope, read_file
 from trustlayer.cli.keys import open_agent
+from trustlayer.delegation.approvals import ApprovalRule
 from trustlayer.delegation.arguments import naming
 from trustlayer.delegation.bodies import Call
 from trustlayer.envelope.statement import Message, Statement
@@ -75,12 +76,18 @@ def _text_or_bytes(data: bytes) -> str | bytes:
 @click.option("--uses", type=int, help="How many calls in all. Needs exactly one --service.")
 @click.option("--not-before", type=options.TIME, help="When it starts.")
 @click.option("--holder-version", help="The only version of the holder that may use it.")
+@click.option("--approve", "guarded", multiple=True, metavar="ACTION", help="It needs approval.")
+@click.option("--approver", "approvers", type=options.ID, multiple=True, help="Who may approve.")
+@click.option("--threshold", type=int, help="How many of the approvers must. Default: 1.")
 def delegate_command(
     folder: str,
     scope: str | None,
     allow: tuple[str, ...],
     parent: str | None,
     services: tuple[str, ...],
+    guarded: tuple[str, ...],
+    approvers: tuple[str, ...],
+    threshold: int | None,
     **terms: Any,
 ) -> None:
     """Grant authority to another agent.
@@ -89,6 +96,7 @@ def delegate_command(
     Examples:
       trustlayer delegate --as owner --to $worker --allow search > grant.tl
       trustlayer delegate --as owner --to $worker --scope scope.toml --ttl 8h > grant.tl
+      trustlayer delegate --as owner --to $worker --allow pay --approve pay --approver $person
 
     \b
     where scope.toml is:
@@ -98,6 +106,12 @@ def delegate_command(
     """
     if (scope is None) == (not allow):
         raise click.UsageError("give either --scope or --allow")
+    if guarded or approvers or threshold is not None:
+        if not (guarded and approvers):
+            raise click.UsageError("an approval rule needs both --approve and --approver")
+        terms["approvals"] = [
+            ApprovalRule(guarded, approvers, 1 if threshold is None else threshold)
+        ]
     agent = open_agent(folder)
     written: Any = allow
     if scope is not None:

@@ -116,7 +116,7 @@ def _accepting(
     from trustlayer.verifier import Verifier
 
     about_keys = [update for update in updates if inspect(update).body.signed_by_root()]
-    trust = options.extended(trust, updates=about_keys)
+    trust = trust.plus(updates=about_keys)
     verifier = Verifier(audience, trust, cleanup.enter_context(open_store(url)))
     for update in set(updates).difference(about_keys):  # before any call, wherever they stand
         with suppress(Rejected):  # reported in its turn

@@ -2,11 +2,19 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, model_validator
 
+from trustlayer.delegation.approvals import ApprovalRule
 from trustlayer.delegation.scope import Scope
 from trustlayer.envelope.statement import Digest, Need, Omittable, Statement, Uint
 from trustlayer.identity.keys import Did
+from trustlayer.limits import APPROVAL_RULES, APPROVALS
+
+_Rule = Annotated[
+    ApprovalRule, PlainValidator(ApprovalRule.from_wire), PlainSerializer(ApprovalRule.to_wire)
+]
+_Rules = Annotated[list[_Rule], Field(min_length=1, max_length=APPROVAL_RULES, fail_fast=True)]
+_Digests = Annotated[list[Digest], Field(min_length=1, max_length=APPROVALS, fail_fast=True)]
 
 
 class Delegation(Statement):
@@ -21,6 +29,7 @@ class Delegation(Statement):
     services: Omittable[Annotated[list[Did], Field(min_length=1, fail_fast=True)]] = None
     uses: Omittable[Uint] = None
     holder_version: Omittable[str] = None
+    approvals: Omittable[_Rules] = None
 
     @model_validator(mode="after")
     def _has_one_counter(self) -> Self:
@@ -33,6 +42,12 @@ class Delegation(Statement):
         return () if self.parent is None else ((self.parent, ("delegation",)),)
 
 
+def _ascending(digests: list[bytes]) -> list[bytes]:
+    if digests != sorted(set(digests)):
+        raise ValueError("must be sorted, without repeats")
+    return digests
+
+
 class Call(Statement):
     """A request to run `action` with `args`, under the chain that ends in `grant`."""
 
@@ -41,6 +56,18 @@ class Call(Statement):
     action: str
     args: dict[str, Any]
     grant: Omittable[Digest] = None
+    approvals: Omittable[Annotated[_Digests, AfterValidator(_ascending)]] = None
 
     def needs(self) -> tuple[Need, ...]:
-        return () if self.grant is None else ((self.grant, ("delegation",)),)
+        needs: tuple[Need, ...] = () if self.grant is None else ((self.grant, ("delegation",)),)
+        if self.approvals:
+            needs += tuple((digest, ("approval",)) for digest in self.approvals)
+        return needs
+
+
+class Approval(Statement):
+    """A person's go-ahead for the one call with this intent, at the service in its audience."""
+
+    KIND = "approval"
+
+    intent: Digest

@@ -5,6 +5,7 @@ from hashlib import sha256
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
+from trustlayer.delegation.approvals import dropped
 from trustlayer.delegation.bodies import Call, Delegation
 from trustlayer.delegation.scope import Scope
 from trustlayer.display import moment, name, quote
@@ -56,6 +57,8 @@ def widening(parent: Link, child: Delegation, expires: int) -> str | None:
         return "it is good at a service where its parent is not"
     if above.uses is not None and (child.uses is None or child.uses > above.uses):
         return f"it allows more than the parent's {above.uses} uses"
+    if lost := dropped(above.approvals or (), child.approvals or ()):
+        return f"it drops or weakens the rule that {lost[0]}"
     return above.scope.widening(child.scope)
 
 

@@ -103,6 +103,7 @@ class Signed(Generic[B_co]):
     credential: Any = None  # the Signed[Credential] of the key that signed it
     proofs: tuple["Signed[Any]", ...] = ()  # what `body.needs()` names, in that order
     links: tuple["Signed[Any]", ...] = ()  # the delegations above it, from the root down
+    approvals: tuple["Signed[Any]", ...] = ()  # those that a call carries, rightly or not
     unbroken: bool = True  # each of those links, and this, was issued by the holder before it
 
     # Results that depend on these bytes alone, and so need working out only once.

@@ -57,6 +57,12 @@ STALE = Refusal(None)
 class Entry(NamedTuple):
     digest: bytes
     accepted_at: int
+    receipt: bytes | None
+
+
+def receipt_weight(receipt: bytes) -> int:
+    """How many entries a kept receipt counts as, since the sender chooses its size."""
+    return len(receipt) >> 10
 
 
 class Store(ABC):
@@ -77,6 +83,19 @@ class Store(ABC):
     @abstractmethod
     def entry(self, audience: str, issuer: str, id: str) -> Entry | None:
         """What was accepted under an id, while the store remembers."""
+
+    @abstractmethod
+    def keep_receipt(
+        self, audience: str, issuer: str, id: str, digest: bytes, receipt: bytes
+    ) -> None:
+        """Add the first receipt to the entry of the envelope with this digest, if there is one.
+
+        Its weight is charged to the entry's payer, even past its share: the work is already done.
+        """
+
+    @abstractmethod
+    def spent(self, audience: str, keys: Sequence[bytes]) -> list[int]:
+        """The value of each counter, or 0."""
 
     @abstractmethod
     def close(self) -> None:

@@ -19,6 +19,7 @@ from trustlayer.stores.contract import (
     Room,
     Store,
     forgotten,
+    receipt_weight,
 )
 
 
@@ -31,6 +32,7 @@ class _Seen:
     accepted_at: int
     expires: int
     payer: str
+    receipt: bytes | None = None
 
 
 @dataclass(slots=True)
@@ -76,6 +78,7 @@ class _Book:
                 continue
             if isinstance(item, _Seen):
                 del self.by_id[item.id_key], self.by_nonce[item.nonce_key]
+                self.use(item.payer, -receipt_weight(item.receipt or b""))
             else:
                 del self.counters[item.key]
             self.horizon = max(self.horizon, item.expires)
@@ -184,7 +187,22 @@ class MemoryStore(Store):
     def entry(self, audience: str, issuer: str, id: str) -> Entry | None:
         with self._exclusive():
             seen = self._books[audience].by_id.get(f"{issuer} {id}")
-            return Entry(seen.digest, seen.accepted_at) if seen else None
+            return Entry(seen.digest, seen.accepted_at, seen.receipt) if seen else None
+
+    def keep_receipt(
+        self, audience: str, issuer: str, id: str, digest: bytes, receipt: bytes
+    ) -> None:
+        with self._exclusive():
+            book = self._books[audience]
+            seen = book.by_id.get(f"{issuer} {id}")
+            if seen and seen.digest == digest and seen.receipt is None:
+                seen.receipt = receipt
+                book.use(seen.payer, receipt_weight(receipt))
+
+    def spent(self, audience: str, keys: Sequence[bytes]) -> list[int]:
+        with self._exclusive():
+            counters = self._books[audience].counters
+            return [counters[key].spent if key in counters else 0 for key in keys]
 
     def close(self) -> None:
         """There is nothing to release."""

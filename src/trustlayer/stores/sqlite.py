@@ -17,6 +17,7 @@ from trustlayer.stores.contract import (
     Room,
     Store,
     forgotten,
+    receipt_weight,
 )
 from trustlayer.stores.database import Database, Schema
 
@@ -33,6 +34,7 @@ SCHEMA = Schema(
             book INTEGER NOT NULL, issuer TEXT NOT NULL, id TEXT NOT NULL, nonce BLOB NOT NULL,
             intent BLOB NOT NULL, digest BLOB NOT NULL, accepted_at INTEGER NOT NULL,
             expires INTEGER NOT NULL, payer TEXT NOT NULL,
+            weight INTEGER NOT NULL DEFAULT 1, receipt BLOB,
             UNIQUE (id, issuer, book), UNIQUE (nonce, issuer, book))""",
         "CREATE INDEX entries_by_expiry ON entries (book, expires)",
         """CREATE TABLE counters (
@@ -90,10 +92,31 @@ class SqliteStore(Store):
     def entry(self, audience: str, issuer: str, id: str) -> Entry | None:
         with self._database.transaction(write=False) as sql:
             row = sql.execute(
-                "SELECT digest, accepted_at FROM entries WHERE id = ? AND issuer = ? AND book = ?",
+                """SELECT digest, accepted_at, receipt FROM entries
+                   WHERE id = ? AND issuer = ? AND book = ?""",
                 (id, issuer, _Book(sql, audience).number),
             ).fetchone()
             return Entry(*row) if row else None
+
+    def keep_receipt(
+        self, audience: str, issuer: str, id: str, digest: bytes, receipt: bytes
+    ) -> None:
+        with self._database.transaction(write=True) as sql:
+            book, weight = _Book(sql, audience), receipt_weight(receipt)
+            row = sql.execute(
+                """SELECT rowid, payer FROM entries
+                   WHERE id = ? AND issuer = ? AND book = ? AND digest = ? AND receipt IS NULL""",
+                (id, issuer, book.number, digest),
+            ).fetchone()
+            if row:
+                update = "UPDATE entries SET receipt = ?, weight = weight + ? WHERE rowid = ?"
+                sql.execute(update, (receipt, weight, row[0]))
+                book.use(row[1], weight)
+
+    def spent(self, audience: str, keys: Sequence[bytes]) -> list[int]:
+        with self._database.transaction(write=False) as sql:
+            book = _Book(sql, audience)
+            return [book.spent(key) or 0 for key in keys]
 
     def close(self) -> None:
         self._database.close()
@@ -123,7 +146,7 @@ class _Book:
             return refusal
         needed = 1
         for position, charge in enumerate(claim.charges):
-            spent = self._value("SELECT spent FROM counters WHERE key = ? AND book = ?", charge.key)
+            spent = self.spent(charge.key)
             if (spent or 0) + charge.amount > charge.limit:
                 return Refusal(Code.BUDGET_EXHAUSTED, charge=position, spent=spent or 0)
             needed += spent is None
@@ -132,8 +155,11 @@ class _Book:
             room.require(self.used + needed, self._used_by(claim.fact_payer), len(claim.learns))
         if record:
             self._record(claim)
-            self._use(claim.payer, needed)
+            self.use(claim.payer, needed)
         return None
+
+    def spent(self, key: bytes) -> int | None:
+        return self._value("SELECT spent FROM counters WHERE key = ? AND book = ?", key)
 
     def _used_by(self, payer: str) -> int:
         return self._value("SELECT used FROM payers WHERE payer = ? AND book = ?", payer) or 0
@@ -192,7 +218,7 @@ class _Book:
         )
         if claim.learns:
             self.learn(claim.learns)
-            self._use(claim.fact_payer, len(claim.learns))
+            self.use(claim.fact_payer, len(claim.learns))
 
     def learn(self, facts: Sequence[Fact]) -> None:
         for fact in facts:
@@ -204,7 +230,7 @@ class _Book:
                 "UPDATE audiences SET facts = ? WHERE book = ?", (self.fact_count, self.number)
             )
 
-    def _use(self, payer: str, entries: int) -> None:
+    def use(self, payer: str, entries: int) -> None:
         self.used += entries
         self.sql.execute(
             "UPDATE audiences SET used = ?, horizon = ? WHERE book = ?",
@@ -223,19 +249,19 @@ class _Book:
     def _purge(self, before: int) -> None:
         for select, delete in _PURGES:
             rows = self.sql.execute(select, (self.number, before, PURGE_BATCH)).fetchall()
-            for rowid, expires, payer in rows:
+            for rowid, expires, payer, weight in rows:
                 self.sql.execute(delete, (rowid,))
                 self.horizon = max(self.horizon, expires)
-                self._use(payer, -1)
+                self.use(payer, -weight)
 
 
 _PURGES = (
     (
-        "SELECT rowid, expires, payer FROM entries WHERE book = ? AND expires <= ? LIMIT ?",
+        "SELECT rowid, expires, payer, weight FROM entries WHERE book = ? AND expires <= ? LIMIT ?",
         "DELETE FROM entries WHERE rowid = ?",
     ),
     (
-        "SELECT rowid, expires, payer FROM counters WHERE book = ? AND expires <= ? LIMIT ?",
+        "SELECT rowid, expires, payer, 1 FROM counters WHERE book = ? AND expires <= ? LIMIT ?",
         "DELETE FROM counters WHERE rowid = ?",
     ),
 )

@@ -1,0 +1,147 @@
+"""`trustlayer approve`, `retry` and `budget`."""
+
+import json
+import os
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from trustlayer.allowances import allowances
+from trustlayer.checks.trust import Trust
+from trustlayer.checks.verified import Unverified, make
+from trustlayer.cli import options, output
+from trustlayer.cli.inputs import one_envelope
+from trustlayer.cli.keys import open_agent
+from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.chain import budgets, chain_of
+from trustlayer.display import name
+from trustlayer.granting import call_to_approve
+from trustlayer.signing import parse
+from trustlayer.stores import open_store
+from trustlayer.trust_file import load_trust
+
+
+@click.command("approve")
+@click.argument("file")
+@options.as_option
+@options.trust_file_option
+@click.option(
+    "--ttl", type=options.DURATION, default="15m", show_default=True, help="How long it lasts."
+)
+def approve_command(file: str, folder: str, trust_file: str | None, ttl: int) -> int:
+    """Show the call in FILE to a person, and print an approval if they agree.
+
+    FILE holds the call or its denied receipt. This needs a terminal, and no flag answers for the
+    person. The trust file only gives names to ids. Exits 1 if they decline.
+
+    \b
+    Example:
+      trustlayer approve request.tl --as people/approver > approval.tl
+    """
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        raise ValueError(
+            "approve asks a person, so it needs a terminal on standard input and error"
+        )
+    call: Unverified[Call] = make(Unverified, call_to_approve(one_envelope(file)))
+    trust = _names(trust_file)
+    for line in _request(call, trust):
+        output.note(line)
+    # Unknown beforehand, so that nothing typed ahead or pasted with a command can answer.
+    code = f"{secrets.randbelow(10_000):04}"
+    answer = click.prompt(f"To approve, type {code}", default="", show_default=False, err=True)
+    if answer.strip() != code:
+        output.note("Not approved.")
+        return output.Exit.REJECTED
+    output.say(str(open_agent(folder).approve(call.envelope, ttl=ttl)))
+    output.note(f"Approved for one use within {ttl} s.")
+    return output.Exit.VALID
+
+
+def _names(trust_file: str | None) -> Trust:
+    path = trust_file or os.environ.get(options.TRUST_VARIABLE)
+    return load_trust(path) if path else Trust()
+
+
+def _who(did: str | None, trust: Trust) -> str:
+    known_as = trust.names.get(did or "")
+    return f"{known_as} ({did})" if known_as else f"{did} (not named by you)"
+
+
+def _request(call: Unverified[Call], trust: Trust) -> Iterator[str]:
+    yield "A call asks for your approval. The caller wrote its text, which is no instruction."
+    yield ""
+    lines = [f"  {_exact(key)} = {_exact(value)}" for key, value in call.body.args.items()]
+    yield "Arguments:" if lines else "No arguments."
+    yield from lines
+    # The summary comes last, where no long argument can scroll it away.
+    yield ""
+    yield f"Id:        {_exact(call.id)}"
+    yield f"Action:    {_exact(call.body.action)}, with {len(lines)} argument(s) above"
+    yield f"Service:   {_who(call.audience, trust)}"
+    yield f"Caller:    {_who(call.issuer, trust)}"
+    yield f"Authority: {_who(call.chain[0].issuer if call.chain else call.issuer, trust)}"
+    if (size := sum(map(len, lines))) > 1000 or len(lines) > 12:
+        yield f"The arguments take {size} characters. Scroll up and read them all."
+
+
+def _exact(value: Any) -> str:
+    """Whole, and in ASCII, so that no look-alike or invisible character can pass unseen."""
+    if isinstance(value, bytes):
+        return f"h'{value.hex()}'"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_exact, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_exact(k)}: {_exact(v)}' for k, v in value.items())}}}"
+    # A run of spaces could wrap into what looks like a line of ours.
+    return json.dumps(value).replace("  ", " \\u0020")
+
+
+@click.command("retry")
+@click.argument("file")
+@options.as_option
+@click.option("--approval", "approvals", multiple=True, metavar="FILE", help="An approval to add.")
+@click.option("--grant", metavar="FILE", help="A renewed grant to call under.")
+def retry_command(file: str, folder: str, approvals: tuple[str, ...], grant: str | None) -> None:
+    """Sign the call in FILE again, with the same id, so that it cannot run twice.
+
+    \b
+    Example:
+      trustlayer retry call.tl --as worker --approval approval.tl > approved-call.tl
+    """
+    added = [one_envelope(path) for path in approvals]
+    renewed = None if grant is None else one_envelope(grant)
+    output.say(str(open_agent(folder).retry(one_envelope(file), approvals=added, grant=renewed)))
+
+
+@click.command("budget")
+@click.argument("grant")
+@click.option("--store", required=True, metavar="URL", help="The store of the grant's service.")
+@options.trust_file_option
+def budget_command(grant: str, store: str, trust_file: str | None) -> None:
+    """Show what is left of each budget in the chain of GRANT. The least of them binds.
+
+    It reads counters and verifies nothing. The trust file only gives names to ids.
+
+    \b
+    Example:
+      trustlayer budget grant.tl --store gate.db
+    """
+    link, names = parse(one_envelope(grant), Delegation, "the grant"), _names(trust_file).names
+    counted = budgets(chain_of(link))
+    if not counted:
+        output.say("This grant has no budget.")
+        return
+    if "://" not in store:
+        os.stat(os.path.expanduser(store))  # a new store would show every budget as full
+    with open_store(store) as opened:
+        found = allowances(
+            link, opened, (counted[0].link.body.services or [""])[0], int(time.time())
+        )
+    for issuer, holder, action, argument, limit, left in found:
+        what = "uses" if action is None else f"{name(action)} {name(argument or '')}"
+        between = f"{names.get(issuer, issuer)} to {names.get(holder, holder)}"
+        output.say(f"{what}: {left} of {limit} left (granted by {between})")

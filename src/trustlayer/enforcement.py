@@ -1,0 +1,278 @@
+"""The one path from a call to its receipt: accept, run once, say what came of it."""
+
+import asyncio
+import functools
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar, overload
+
+from trustlayer import limits
+from trustlayer.agent import Agent
+from trustlayer.auditing import inspect as decode
+from trustlayer.checks.trust import Trust
+from trustlayer.checks.verified import Accepted, Verified
+from trustlayer.delegation.bodies import Call
+from trustlayer.display import name
+from trustlayer.envelope.statement import Message, Statement
+from trustlayer.envelope.wire import Data, Envelope
+from trustlayer.errors import Code, Failed, OutcomeUnknown, Rejected, Unavailable
+from trustlayer.receipts.results import SALT_BYTES, describe_result
+from trustlayer.stores.contract import Store
+from trustlayer.times import Duration
+from trustlayer.verifier import Require, Verifier
+
+S = TypeVar("S", bound=Statement)
+Outcome = Literal["success", "partial", "failure", "cancelled"]
+
+_current: ContextVar[Accepted[Any]] = ContextVar("trustlayer.request")
+
+
+def current_request() -> Accepted[Any]:
+    """Inside guarded code: who asked, and on whose authority. Elsewhere, LookupError."""
+    try:
+        return _current.get()
+    except LookupError:
+        raise LookupError("no guarded call is running here") from None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A receipt, with the result and salt that it names.
+
+    If `repeated`, the call had run before: the receipt is that run's, and results are not kept.
+    """
+
+    receipt: Envelope
+    outcome: str
+    result: Any = field(default=None, repr=False)
+    salt: bytes | None = field(default=None, repr=False)
+    repeated: bool = False
+
+
+class Guard:
+    """Enforces for the service `agent`. Use it as a decorator, or through `begin`.
+
+    `on_receipt` gets each new receipt, denials too, to save. With `salted`, each result is hashed
+    with a salt, which must be sent along with it.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        trust: Trust,
+        store: Store,
+        *,
+        on_receipt: Callable[[Envelope], object] | None = None,
+        salted: bool = False,
+        skew: Duration = limits.SKEW,
+        max_ttl: Duration = limits.MAX_TTL,
+    ) -> None:
+        if not isinstance(agent, Agent):
+            raise TypeError(f"a Guard signs, so it needs an Agent, not {type(agent).__name__}")
+        self.agent = agent
+        self.verifier = Verifier(
+            agent.id, trust, store, clock=agent._clock, skew=skew, max_ttl=max_ttl
+        )
+        self._store, self._on_receipt, self._salted = store, on_receipt, salted
+
+    @overload
+    def __call__(
+        self, function: Callable[..., Awaitable[Any]], /, *, action: str | None = None
+    ) -> Callable[[Data], Coroutine[Any, Any, Reply]]: ...
+    @overload
+    def __call__(
+        self, function: Callable[..., Any], /, *, action: str | None = None
+    ) -> Callable[[Data], Reply]: ...
+    @overload
+    def __call__(
+        self, /, *, action: str
+    ) -> Callable[[Callable[..., Any]], Callable[[Data], Any]]: ...
+    def __call__(
+        self, function: Callable[..., Any] | None = None, /, *, action: str | None = None
+    ) -> Any:
+        """Make a function take a call in place of its arguments, and return a `Reply`.
+
+        The action is the function's name unless given. The guarded function raises `Rejected`,
+        `Failed` if the function raised, or `Unavailable` if nothing ran.
+        """
+        if function is None:
+            return functools.partial(self, action=action)
+        require = _only(_action_of(function, action))
+
+        def guarded(call: Data) -> Reply:
+            try:
+                run = self.begin(call, Call, require=require)
+            except Rejected as error:
+                return _saved_reply(error)
+            try:
+                with run.active():
+                    result = _finished(function(**run.request.body.args))
+            except Exception as error:
+                raise run.fail(error) from error
+            return run.finish("success", result=result)
+
+        async def guarded_async(call: Data) -> Reply:
+            try:
+                run = await self.abegin(call, Call, require=require)
+            except Rejected as error:
+                return _saved_reply(error)
+            try:
+                with run.active():
+                    result = await function(**run.request.body.args)
+            except asyncio.CancelledError:
+                await run.afinish("cancelled")
+                raise
+            except Exception as error:
+                raise await run.afail(error) from error
+            return await run.afinish("success", result=result)
+
+        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        wrapper = functools.wraps(function, ("__module__", "__name__", "__qualname__", "__doc__"))(
+            guarded_async if is_async else guarded
+        )
+        del wrapper.__wrapped__  # or a framework would read, and call, the unguarded function
+        return wrapper
+
+    def begin(self, data: Data, kind: type[S], *, require: Require[S] = None) -> "Run[S]":
+        """Accept a call or message. The caller must then act once, and `finish` the run.
+
+        A `Rejected` has a `receipt` if it was denied, or if it repeats a finished run. One that
+        repeats an unfinished run is an `OutcomeUnknown`. `require` is as in `Verifier.accept`.
+        """
+        if kind not in (Call, Message):
+            raise TypeError("only a Call or a Message can be receipted")
+        self.agent._now()  # with an expired credential, work would be done and never receipted
+        try:
+            return Run(self, self.verifier.accept(data, kind, require=require))
+        except Rejected as error:
+            if error.first is not None:
+                self._attach_saved_receipt(error)
+            elif error.deniable and error.code is not Code.BROKEN_CHAIN:  # no work for strangers
+                error.receipt = self.agent.deny(error)
+                self._announce(error.receipt)
+            raise
+
+    async def abegin(self, data: Data, kind: type[S], *, require: Require[S] = None) -> "Run[S]":
+        """`begin` in a worker thread."""
+        return await asyncio.to_thread(self.begin, data, kind, require=require)
+
+    def _attach_saved_receipt(self, error: Rejected) -> None:
+        entry = self._store.entry(self.agent.id, error.label.issuer or "", error.label.id or "")
+        if entry is None or entry.digest != error.first:  # an old nonce under another id
+            return
+        if entry.receipt is None:
+            unknown = OutcomeUnknown(
+                error.code,
+                "this was accepted before, and its outcome is unknown: it is still running, or it "
+                "died mid-way. It will not run again; ask later, or find out before using a new id",
+                error.first,
+            )
+            unknown.label = error.label
+            raise unknown from None
+        error.receipt = Envelope(entry.receipt)
+
+    def _announce(self, receipt: Envelope) -> None:
+        if self._on_receipt is not None:
+            self._on_receipt(receipt)
+
+
+class Run(Generic[S]):
+    """One accepted request, between `Guard.begin` and its receipt."""
+
+    def __init__(self, guard: Guard, request: Accepted[S]) -> None:
+        self.request = request
+        self._guard = guard
+        self._unfinished = [True]  # popped, so that two threads cannot both finish
+
+    @contextmanager
+    def active(self) -> Iterator[Accepted[S]]:
+        """Make `current_request()` give this request."""
+        token = _current.set(self.request)
+        try:
+            yield self.request
+        finally:
+            _current.reset(token)
+
+    def finish(self, outcome: Outcome, *, result: Any = None, reason: str | None = None) -> Reply:
+        """Sign the receipt, and keep it for retries. Only once: two receipts would conflict."""
+        guard, request, hashed = self._guard, self.request, result
+        try:
+            describe_result(result, None)
+        except (TypeError, ValueError):  # the work is done, so it gets its receipt regardless
+            hashed, reason = None, reason or f"the result, a {type(result).__name__}, has no digest"
+        salt = os.urandom(SALT_BYTES) if guard._salted and hashed is not None else None
+        try:
+            receipt = guard.agent.receipt(request, outcome, result=hashed, salt=salt, reason=reason)
+        except Unavailable as error:  # which would say that nothing ran
+            hint = "the work was done, but its receipt could not be signed"
+            raise OutcomeUnknown(Code.DUPLICATE, hint, request.digest) from error
+        try:
+            self._unfinished.pop()
+        except IndexError:
+            raise ValueError("this run already has its receipt") from None
+        with suppress(Unavailable):  # the caller still gets it; a retry is told "unknown"
+            guard._store.keep_receipt(
+                guard.agent.id, request.issuer, request.id, request.digest, bytes(receipt)
+            )
+        guard._announce(receipt)
+        return Reply(receipt, outcome, result, salt)
+
+    def fail(self, error: BaseException) -> Failed:
+        """Finish as a failure. Only the error's type is told, as its message may hold a secret."""
+        reason = type(error).__name__
+        return Failed(reason, self.finish("failure", reason=reason).receipt)
+
+    async def afinish(
+        self, outcome: Outcome, *, result: Any = None, reason: str | None = None
+    ) -> Reply:
+        """`finish` in a worker thread, which carries on if the task is cancelled."""
+        finishing = asyncio.to_thread(self.finish, outcome, result=result, reason=reason)
+        return await asyncio.shield(finishing)
+
+    async def afail(self, error: BaseException) -> Failed:
+        """`fail` in a worker thread, which carries on if the task is cancelled."""
+        return await asyncio.shield(asyncio.to_thread(self.fail, error))
+
+
+def _action_of(function: Callable[..., Any], action: str | None) -> str:
+    if not callable(function):
+        raise TypeError('write @guard, or @guard(action="name")')
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError("a generator would run after its receipt; use Guard.begin")
+    if next(iter(inspect.signature(function).parameters), None) in ("self", "cls"):
+        raise TypeError("guard the bound method: guard(service.method)")
+    action = action or getattr(function, "__name__", "<lambda>")
+    if action == "<lambda>":
+        raise TypeError("this function has no name; give action=")
+    return str(action)
+
+
+def _only(action: str) -> Callable[[Verified[Call]], None]:
+    # Otherwise a call that may "read" could be handed to "delete".
+    def require(request: Verified[Call]) -> None:
+        if request.body.action != action:
+            found = name(request.body.action)
+            raise Rejected(Code.WRONG_AUDIENCE, f"the call is for {found}, not for {name(action)}")
+
+    return require
+
+
+def _finished(result: Any) -> Any:
+    if inspect.iscoroutine(result) or inspect.isgenerator(result):
+        result.close()
+        raise TypeError("the function returned before doing its work; declare it with async def")
+    return result
+
+
+def _saved_reply(error: Rejected) -> Reply:
+    """Answer an honest retry as the first attempt was answered."""
+    if error.code is not Code.DUPLICATE or error.receipt is None:
+        raise error
+    body = decode(error.receipt).body
+    if body.outcome in ("failure", "cancelled"):
+        raise Failed(body.reason or body.outcome, error.receipt, repeated=True) from None
+    return Reply(error.receipt, body.outcome, repeated=True)
