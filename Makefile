@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-all lint bench clean
 
 demo: $(VENV)/.has-core
 	$(BIN)/python examples/quickstart.py demo
@@ -12,6 +12,8 @@ demo: $(VENV)/.has-core
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest $(ARGS)
+
+test-all: $(VENV)/.has-test-all test
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """What the tests share: a clock, a cast of agents, and a forger that signs anything."""
 
 import hashlib
+import importlib
 import os
 from pathlib import Path
 
@@ -19,7 +20,17 @@ Q3 = {"path": "/data/reports/q3.txt"}
 
 def missing(reason):
     """Skip for want of something, except in CI, which must run everything."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason, allow_module_level=True)
+
+
+def need(module):
+    """Import what an extra provides. Call it at the top of a test file."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        return missing(f"{module} is not installed; `make test-all` installs it")
 
 
 def vectors(name):

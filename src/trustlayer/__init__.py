@@ -31,6 +31,7 @@ from trustlayer.errors import (
 from trustlayer.identity.bodies import Credential, Revocation
 from trustlayer.log import disable_logging, enable_logging
 from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.checkpoints import Checkpoint, Witness
 from trustlayer.scope_file import load_scope
 from trustlayer.trust_file import load_trust
 
@@ -90,6 +91,7 @@ __all__ = [
     "ApprovalRule",
     "Auditor",
     "Call",
+    "Checkpoint",
     "Cidr",
     "Code",
     "Command",
@@ -126,6 +128,7 @@ __all__ = [
     "Url",
     "Verified",
     "Verifier",
+    "Witness",
     "audit",
     "current_request",
     "did_key",

@@ -8,7 +8,7 @@ from trustlayer import limits
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import intent_of
 from trustlayer.checks.signatures import require_proof_signatures, require_signature
-from trustlayer.checks.verified import Accepted
+from trustlayer.checks.verified import Accepted, Verified
 from trustlayer.delegation.approvals import ApprovalRule
 from trustlayer.delegation.bodies import Approval, Call, Delegation
 from trustlayer.delegation.chain import chain_of
@@ -26,6 +26,7 @@ from trustlayer.keystore.importing import KeySource
 from trustlayer.keystore.sealing import Passphrase
 from trustlayer.keystore.signers import Signer
 from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.checkpoints import Checkpoint, Witness
 from trustlayer.receipts.results import describe_result
 from trustlayer.signing import Draft, SigningKey, parse, sign_as_root
 from trustlayer.times import Clock, Duration, Instant, duration, instant, read_clock
@@ -299,6 +300,21 @@ class Agent:
         key, now = self._now(accepted_at)
         body = {**body, "request": request.digest, "accepted_at": accepted_at}
         return key.sign(Draft(Receipt, body, id=id, ext=ext, proofs=[request]), now)
+
+    def checkpoint(self, ledger: str, size: int, root: bytes) -> Envelope:
+        """Sign the state of a ledger. `Ledger.checkpoint` works out the arguments."""
+        key, now = self._now()
+        return key.sign(Draft(Checkpoint, {"ledger": ledger, "size": size, "root": root}), now)
+
+    def witness(self, checkpoint: Verified[Checkpoint]) -> Envelope:
+        """Say that we saw another agent's checkpoint. Check first that it extends the last one."""
+        if not isinstance(checkpoint, Verified) or checkpoint.kind != Checkpoint.KIND:
+            raise TypeError("audit the checkpoint first, and pass what audit returned")
+        if checkpoint.issuer == self.id:
+            raise ValueError("an agent cannot witness its own checkpoint")
+        key, now = self._now()
+        body = {"checkpoint": checkpoint.digest}
+        return key.sign(Draft(Witness, body, proofs=[checkpoint._signed]), now)
 
     def rotate(
         self,

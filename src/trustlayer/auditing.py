@@ -1,7 +1,7 @@
 """Judge saved evidence, offline."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Literal, TypeVar
 
 from trustlayer import limits, log
@@ -40,8 +40,12 @@ class Auditor:
         self._skew = duration(skew, "skew")
         self._cache = ProofCache()
 
-    def audit(self, data: Data, kind: type[S]) -> Verified[S]:
-        """Raises `Rejected`, or its subclass `Disputed`."""
+    def audit(self, data: Data, kind: type[S], *, vouched_by: Collection[str] = ()) -> Verified[S]:
+        """Raises `Rejected`, or its subclass `Disputed`.
+
+        `vouched_by` are agents whose valid countersignature or witness covers this receipt; the
+        caller has audited those. A trusted one makes a revoked key a dispute, not a rejection.
+        """
         now, top = int(time.time()) if self._at is None else self._at, None
         try:
             reading = read(data, names_of(kind), self._cache.proofs)
@@ -54,6 +58,7 @@ class Auditor:
                 now,
                 self._skew,
                 when_signed=self._when_signed,
+                vouched_by=vouched_by,
             )
         except Rejected as error:
             log.failed("audit", error, top)

@@ -7,6 +7,7 @@ from trustlayer.delegation.bodies import Approval, Call, Delegation
 from trustlayer.envelope.statement import Message, Statement
 from trustlayer.identity.bodies import Credential, Revocation
 from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.checkpoints import Checkpoint, Witness
 
 RECORD = frozenset({"iss", "id", "iat", "body"})
 EXPIRING = RECORD | {"exp"}
@@ -31,6 +32,8 @@ KINDS = {
         Kind(Call, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS),
         Kind(Approval, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS),
         Kind(Receipt, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
+        Kind(Checkpoint, RECORD, limits.LIVE_BYTES, limits.LIVE_PROOFS),
+        Kind(Witness, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
     )
 }
 

@@ -1,5 +1,6 @@
 """Step 6, and the order in which steps 2 to 6 run for each kind."""
 
+from collections.abc import Collection
 from typing import Any
 
 from trustlayer.checks import validity
@@ -93,14 +94,23 @@ def judge_saved(
     skew: int,
     *,
     when_signed: bool,
+    vouched_by: Collection[str] = (),
 ) -> Verified[Any]:
     """Steps 2 to 6 of an audit. With `when_signed`, a live kind is judged as a record is."""
     top = reading.top
     authenticate(reading, trust, cache)
     facts = facts.plus(rotations_in(top))
     if top.kind == Receipt.KIND:
-        _judge_receipt(top, trust, facts, now, skew)
-    elif top.expires is None:  # a revocation
+        try:
+            _judge_receipt(top, trust, facts, now, skew)
+        except Rejected as error:
+            # Otherwise a service could void its own receipts by calling its key stolen.
+            is_vouched = not trust.peers.isdisjoint(set(vouched_by) - {top.issuer})
+            if type(error) is not Rejected or error.code is not Code.KEY_REVOKED or not is_vouched:
+                raise
+            _judge_receipt(top, trust, facts.without_thefts(), now, skew)
+            raise _dispute(top, error, "An independent, trusted agent vouches for it") from None
+    elif top.expires is None:  # any other record
         validity.require_started(top, top.issued_at, now, skew)
         if top.credential is not None:
             require_keys((top,), facts, top.issued_at, past=True)
@@ -142,10 +152,11 @@ def _require_undisputed(receipt: Signed[Receipt], facts: Facts) -> None:
         require_keys(statements_of(request), facts, accepted_at, past=True)
         _require_not_revoked(request.links, facts, before=accepted_at)
     except Rejected as error:
-        dispute = Disputed(
-            error.code,
-            f"{error.hint}. The receipt itself is sound, and says that the request was accepted "
-            f"at {moment(accepted_at)}",
-        )
-        dispute.evidence, dispute.label = certify(receipt), label(receipt)
-        raise dispute from None
+        sound = f"The receipt itself is sound, and reports acceptance at {moment(accepted_at)}"
+        raise _dispute(receipt, error, sound) from None
+
+
+def _dispute(receipt: Signed[Receipt], error: Rejected, defence: str) -> Disputed:
+    dispute = Disputed(error.code, f"{error.hint}. {defence}")
+    dispute.evidence, dispute.label = certify(receipt), label(receipt)
+    return dispute

@@ -96,6 +96,11 @@ class _View(Generic[B_co]):
         return intent_of(self._signed)
 
     @property
+    def proofs(self) -> tuple[Envelope, ...]:
+        """The envelopes that its body names. Audit one before believing what it says."""
+        return tuple(wrap(proof.whole()) for proof in self._signed.proofs)
+
+    @property
     def envelope(self) -> Envelope:
         return wrap(self._signed.whole())
 

@@ -13,7 +13,10 @@ from trustlayer import __version__
 from trustlayer.cli import output
 from trustlayer.cli.output import Exit
 from trustlayer.errors import Rejected, Unavailable
+from trustlayer.extras import MissingExtra
 from trustlayer.log import enable_logging
+
+_USER_ERRORS = (click.ClickException, ValueError, OSError, Unavailable, MissingExtra)
 
 # Each command's module. Only the one that runs is imported.
 _COMMANDS = {
@@ -30,6 +33,11 @@ _COMMANDS = {
     "rotate": "identity",
     "replica": "identity",
     "revoke": "identity",
+    "agreement": "agreement",
+    "outcome": "outcome",
+    "ledger": "ledger",
+    "card": "card",
+    "mcp": "mcp",
     "inspect": "inspect",
     "verify": "verify",
 }
@@ -73,7 +81,7 @@ class _Program(click.Group):
             output.error(str(error), "rejected")
             status = Exit.REJECTED
         except Exception as error:
-            if not isinstance(error, click.ClickException | ValueError | OSError | Unavailable):
+            if not isinstance(error, _USER_ERRORS):
                 sys.excepthook(type(error), error, error.__traceback__)  # our fault: no verdict
             output.error(output.explain(error))
             if "verify" in args and "--json" in args:

@@ -62,6 +62,9 @@ class Facts:
         }
         return more
 
+    def without_thefts(self) -> "Facts":
+        return Facts().plus(f for f in self.known if f.kind not in (KEY_STOLEN, AGENT_STOLEN))
+
     def is_stolen(self, agent: str, version: int) -> bool:
         known = self.known
         return (KEY_STOLEN, agent, version, 0) in known or (AGENT_STOLEN, agent, 0, 0) in known
