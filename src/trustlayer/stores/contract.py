@@ -1,8 +1,8 @@
 """What a verifier asks of a store. docs/stores.md states the rules in full."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from trustlayer.errors import Code, Unavailable
 from trustlayer.identity.facts import Fact
@@ -53,6 +53,8 @@ class Refusal(NamedTuple):
 
 STALE = Refusal(None)
 
+Verdict: TypeAlias = Refusal | Unavailable | None
+
 
 class Entry(NamedTuple):
     digest: bytes
@@ -65,12 +67,41 @@ def receipt_weight(receipt: bytes) -> int:
     return len(receipt) >> 10
 
 
+def audience_of(claims: Sequence[Claim]) -> str:
+    if any(claim.audience != claims[0].audience for claim in claims):
+        raise ValueError("the claims of one batch must have one audience")
+    return claims[0].audience
+
+
+def verdict_of(admit: Callable[..., Refusal | None], *args: Any) -> Verdict:
+    try:
+        return admit(*args)
+    except Unavailable as error:
+        return error.with_traceback(None)
+
+
+def raising(verdict: Verdict) -> Refusal | None:
+    if isinstance(verdict, Unavailable):
+        raise verdict
+    return verdict
+
+
 class Store(ABC):
     """The memory of one or more audiences. Any method may raise `Unavailable`."""
 
     @abstractmethod
     def admit(self, claim: Claim, *, record: bool = True) -> Refusal | None:
         """Atomically record the claim and charge its budgets, or say why not."""
+
+    def admit_all(self, claims: Sequence[Claim]) -> list[Refusal | Unavailable | None]:
+        """`admit` for the claims of one audience, in order, sharing one commit or round trip.
+
+        What fails one claim alone, such as its sender's full share, is returned in its place.
+        If this raises `Unavailable`, any of the claims may have been recorded.
+        """
+        if claims:
+            audience_of(claims)
+        return [verdict_of(self.admit, claim) for claim in claims]
 
     @abstractmethod
     def learn(self, audience: str, facts: Sequence[Fact]) -> None:

@@ -16,8 +16,12 @@ from trustlayer.stores.contract import (
     Refusal,
     Room,
     Store,
+    Verdict,
+    audience_of,
     forgotten,
+    raising,
     receipt_weight,
+    verdict_of,
 )
 from trustlayer.stores.database import Database, Schema
 
@@ -73,8 +77,16 @@ class SqliteStore(Store):
         self._database = Database(path, SCHEMA, durable=durable, timeout=timeout)
 
     def admit(self, claim: Claim, *, record: bool = True) -> Refusal | None:
+        return raising(self._judge(claim.audience, [claim], record)[0])
+
+    def admit_all(self, claims: Sequence[Claim]) -> list[Verdict]:
+        return self._judge(audience_of(claims), claims, True) if claims else []
+
+    def _judge(self, audience: str, claims: Sequence[Claim], record: bool) -> list[Verdict]:
+        # A claim that finds no room still commits its purge, or a full store could stay full.
         with self._database.transaction(write=record) as sql:
-            return _Book(sql, claim.audience, create=record).admit(claim, self._room, record)
+            book = _Book(sql, audience, create=record)
+            return [verdict_of(book.admit, claim, self._room, record) for claim in claims]
 
     def learn(self, audience: str, facts: Sequence[Fact]) -> None:
         with self._database.transaction(write=True) as sql:
