@@ -1,6 +1,5 @@
 """Read the TOML and JSON that people write, and refuse keys that mean nothing."""
 
-import difflib
 import json
 import tomllib
 from collections.abc import Collection, Iterable
@@ -49,6 +48,8 @@ def require_known(keys: Iterable[str], known: Collection[str]) -> None:
     """A misspelt restriction must not be ignored."""
     for key in keys:
         if key not in known:
+            import difflib
+
             close = difflib.get_close_matches(key.lower(), list(known), n=1)
             advice = f"did you mean {close[0]}?" if close else f"expected {', '.join(known)}"
             raise ValueError(f"unknown key {name(key)}; {advice}")

@@ -13,6 +13,7 @@ from trustlayer.delegation.constraints import (
     as_constraint,
     require_text,
     required_part,
+    total_of,
 )
 from trustlayer.delegation.masking import HIDDEN, masked
 from trustlayer.display import looks_secret, name, quote
@@ -21,26 +22,20 @@ from trustlayer.errors import Rejected
 _DESCRIPTION_WIDTH = 400  # in an error
 
 
+def placed(place: str, error: Exception) -> Exception:
+    """The same kind of error, with the action or argument that it is about in front."""
+    if isinstance(error, Rejected):
+        return Rejected(error.code, f"{place}: {error.hint}")
+    return (TypeError if isinstance(error, TypeError) else ValueError)(f"{place}: {error}")
+
+
 @contextmanager
 def naming(place: str) -> Iterator[None]:
-    """Put the action or argument in front of an error raised about it."""
+    """`placed` for a caller's mistakes, where a microsecond does not matter."""
     try:
         yield
     except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{place}: {error}") from None
-
-
-@contextmanager
-def naming_part(key: str) -> Iterator[None]:
-    """`naming` for a part of a scope, which may also be refused as unsupported."""
-    try:
-        yield
-    except Rejected as error:
-        raise Rejected(error.code, f"{name(key)}: {error.hint}") from None
-    except (TypeError, ValueError):
-        with naming(name(key)):
-            raise
+        raise placed(place, error) from None
 
 
 class Arguments(Mapping[str, Constraint]):
@@ -48,10 +43,19 @@ class Arguments(Mapping[str, Constraint]):
 
     def __init__(self, rules: Mapping[str, Any], read: Reader = as_constraint) -> None:
         self._rules: dict[str, Constraint] = {}
-        for key, rule in rules.items():
-            with naming_part(require_text(key, "a name")):
-                self._rules[key] = read(rule)
-        self._required = frozenset(k for k, r in self._rules.items() if not isinstance(r, Maybe))
+        self._required: set[str] = set()
+        totals = []
+        for key, written in rules.items():
+            require_text(key, "a name")
+            try:
+                rule = self._rules[key] = read(written)
+            except (TypeError, ValueError, Rejected) as error:
+                raise placed(name(key), error) from None
+            if type(rule) is not Maybe:
+                self._required.add(key)
+            if (total := total_of(rule)) is not None:
+                totals.append((key, total))
+        self.totals = tuple(totals)  # each argument that a store must sum, with its limit
 
     def __getitem__(self, key: str) -> Constraint:
         return self._rules[key]

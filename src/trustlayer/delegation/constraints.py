@@ -1,6 +1,5 @@
 """What one argument may be, and whether one such rule lies within another."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +15,7 @@ from trustlayer.limits import INT_MAX, INT_MIN
 Reader = Callable[[Any], "Constraint"]
 
 
-class Constraint(ABC):
+class Constraint:
     """A rule for one argument. `str()` describes it. Verifiers know only the built-in ones."""
 
     TYPE: ClassVar[str]
@@ -26,9 +25,9 @@ class Constraint(ABC):
     _alternatives = 1  # the most constraints that are tried on any one part of a value
     _levels = 0
 
-    @abstractmethod
     def allows(self, value: Any) -> bool:
         """Whether an argument with this value passes."""
+        raise NotImplementedError  # not an ABC, whose isinstance is five times as slow
 
     def covers(self, child: "Constraint") -> bool:
         """True only if this allows all that `child` allows. When in doubt, False."""

@@ -1,12 +1,12 @@
 """A scope: which actions are allowed, each with the rules for its arguments."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from trustlayer.delegation.arguments import Arguments, naming_part
+from trustlayer.delegation.arguments import Arguments, placed
 from trustlayer.delegation.catalogue import read_constraint, split_type
 from trustlayer.delegation.constraints import (
     Anything,
@@ -15,7 +15,6 @@ from trustlayer.delegation.constraints import (
     Range,
     require_fields,
     require_text,
-    total_of,
 )
 from trustlayer.display import name, quote
 from trustlayer.errors import Code, Rejected
@@ -28,23 +27,32 @@ class Scope(Mapping[str, Entry]):
     """An immutable mapping from `action`, `prefix/*` or `*` to what its arguments may be."""
 
     def __init__(self, written: ScopeLike) -> None:
-        if isinstance(written, str | bytes) or not isinstance(written, Iterable):
-            raise TypeError('a scope is a dict, or a list of action names such as ["search"]')
-        if not isinstance(written, Mapping):
+        if not isinstance(written, dict | Mapping):
+            if isinstance(written, str | bytes) or not isinstance(written, Iterable):
+                raise TypeError('a scope is a dict, or a list of action names such as ["search"]')
             written = dict.fromkeys(written, Anything())
+        self._fill(written, _written_entry)
+
+    def _fill(self, written: Mapping[str, Any], read: Callable[[Any], Entry]) -> None:
         if not written:
             raise ValueError("a scope needs at least one action")
-        self._entries = {action: _entry(action, rules) for action, rules in written.items()}
-        self._prefixes = sorted(action[:-1] for action in self._entries if action.endswith("*"))
-        self._require_no_overlap()
-        # Each (action, argument, limit) that a store must sum.
-        self.totals = tuple(
-            (action, argument, total)
-            for action, entry in self._entries.items()
-            if isinstance(entry, Arguments)
-            for argument, rule in entry.items()
-            if (total := total_of(rule)) is not None
-        )
+        self._entries: dict[str, Entry] = {}
+        self._prefixes: list[str] = []
+        totals: list[tuple[str, str, int]] = []
+        for action, rules in written.items():
+            action = require_text(action, "an action's name")
+            try:
+                entry = self._entries[action] = read(rules)
+                if not action or "*" in action:
+                    self._prefixes.append(_prefix(action, entry))
+            except (TypeError, ValueError, Rejected) as error:
+                raise placed(name(action), error) from None
+            if type(entry) is Arguments and entry.totals:
+                totals += ((action, *total) for total in entry.totals)
+        self.totals = tuple(totals)  # each (action, argument, limit) that a store must sum
+        if self._prefixes:
+            self._prefixes.sort()
+            self._require_no_overlap()
 
     def _require_no_overlap(self) -> None:
         # Otherwise two verifiers could pick different entries for one call.
@@ -123,38 +131,40 @@ class Scope(Mapping[str, Entry]):
         """Raises `Rejected` for what is unknown, and ValueError for what is wrong."""
         if type(wire) is not dict:
             raise ValueError("expected a map of actions")
+        scope = cls.__new__(cls)
         try:
-            return cls({action: _read_entry(action, entry) for action, entry in wire.items()})
+            scope._fill(wire, _wire_entry)
         except TypeError as error:
             raise ValueError(error) from None
+        return scope
 
 
-def _entry(action: object, rules: object) -> Entry:
-    action = require_text(action, "an action's name")
-    with naming_part(action):
-        is_pattern = action == "*" or action.endswith("/*")
-        if not action or action.count("*") != is_pattern:
-            raise ValueError('an action is an exact name, "prefix/*" or "*"')
-        if isinstance(rules, Anything):
-            return rules
-        if not isinstance(rules, Mapping):
-            raise TypeError("expected a dict of arguments, or Anything()")
-        if is_pattern:
-            raise ValueError("a pattern cannot restrict arguments; name each action")
-        return rules if isinstance(rules, Arguments) else Arguments(rules)
+def _prefix(pattern: str, entry: Entry) -> str:
+    if pattern.count("*") != 1 or not (pattern == "*" or pattern.endswith("/*")):
+        raise ValueError('an action is an exact name, "prefix/*" or "*"')
+    if not isinstance(entry, Anything):
+        raise ValueError("a pattern cannot restrict arguments; name each action")
+    return pattern[:-1]
 
 
-def _read_entry(action: str, wire: Any) -> Entry:
-    with naming_part(action):
-        tag, fields = split_type(wire)
-        if tag not in ("any", "args"):
-            raise Rejected(Code.UNSUPPORTED, f"unknown type {quote(tag)}")
-        require_fields(fields, ("args",) if tag == "args" else ())
-        if tag == "any":
-            return Anything()
-        if type(fields.get("args")) is not dict:
-            raise ValueError("expected a map of arguments")
-        return Arguments(fields["args"], read_constraint)
+def _written_entry(rules: object) -> Entry:
+    if isinstance(rules, Anything | Arguments):
+        return rules
+    if not isinstance(rules, Mapping):
+        raise TypeError("expected a dict of arguments, or Anything()")
+    return Arguments(rules)
+
+
+def _wire_entry(wire: Any) -> Entry:
+    tag, fields = split_type(wire)
+    if tag not in ("any", "args"):
+        raise Rejected(Code.UNSUPPORTED, f"unknown type {quote(tag)}")
+    require_fields(fields, ("args",) if tag == "args" else ())
+    if tag == "any":
+        return Anything()
+    if type(fields.get("args")) is not dict:
+        raise ValueError("expected a map of arguments")
+    return Arguments(fields["args"], read_constraint)
 
 
 def _with_total(rule: Constraint, total: int) -> Constraint:

@@ -1,6 +1,7 @@
 """Deterministic CBOR (RFC 8949, 4.2.1) over a small set of types, with one spelling a value."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from math import isfinite
 from typing import Any, NoReturn
 
@@ -49,13 +50,14 @@ def load(data: bytes, text_keys: bool = True) -> Any:
 def decode(data: bytes) -> Any:
     """Decode `data` only if it is exactly what `encode` would have written."""
     value = load(data)
-    has_float = _inspect([value], _CLAIMS_DEPTH)
+    require_order = _remembered_order if len(data) <= 2048 else _require_sorted_text
+    has_float = _inspect((value,), _CLAIMS_DEPTH, require_order)
     if cbor2.dumps(value, canonical=has_float) != data:
         raise Rejected(Code.MALFORMED, "the CBOR has trailing bytes or is not in shortest form")
     return value
 
 
-def _inspect(items: Any, depth: int) -> bool:
+def _inspect(items: Any, depth: int, require_order: Callable[[tuple[Any, ...]], None]) -> bool:
     """Check the types and key order among `items`, and say whether any float is there."""
     has_float = False
     for item in items:
@@ -69,9 +71,10 @@ def _inspect(items: Any, depth: int) -> bool:
             if depth == 0:
                 raise Rejected(Code.TOO_LARGE, _TOO_DEEP)
             if kind is dict:
-                _require_sorted_text(item)
+                require_order(tuple(item))
                 item = item.values()
-            has_float |= _inspect(item, depth - 1)
+            if _inspect(item, depth - 1, require_order):
+                has_float = True
         elif kind is float:
             if not isfinite(item):
                 raise Rejected(Code.MALFORMED, _NOT_FINITE)
@@ -81,7 +84,7 @@ def _inspect(items: Any, depth: int) -> bool:
     return has_float
 
 
-def _require_sorted_text(keys: Any) -> None:
+def _require_sorted_text(keys: tuple[Any, ...]) -> None:
     last_size, last = -1, ""
     for key in keys:
         if type(key) is not str:
@@ -90,6 +93,10 @@ def _require_sorted_text(keys: Any) -> None:
         if size <= last_size and (size < last_size or key < last):
             raise Rejected(Code.MALFORMED, "map keys are not in canonical order")
         last_size, last = size, key
+
+
+# Nearly every map has one of a few sets of keys. Only those of small envelopes are remembered.
+_remembered_order = lru_cache(maxsize=1024)(_require_sorted_text)
 
 
 def normalise(value: Any, depth: int = NESTING) -> Any:

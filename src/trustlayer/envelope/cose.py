@@ -142,6 +142,7 @@ def _refuse_unprotected(data: bytes, at: int) -> NoReturn:
     raise Rejected(Code.MALFORMED, "the unprotected header is not a canonical map")
 
 
+@lru_cache(maxsize=4096)
 def _head(major: int, size: int) -> bytes:
     if size < 24:
         return (major | size).to_bytes()
@@ -153,33 +154,33 @@ def _head(major: int, size: int) -> bytes:
 
 
 def _read_head(data: bytes, at: int, major: int) -> tuple[int, int]:
-    try:
-        info = data[at] - major
-        if info == 24:
-            size, least, at = data[at + 1], 24, at + 2
-        elif info == 25:
-            size, least, at = data[at + 1] << 8 | data[at + 2], 1 << 8, at + 3
-        elif info == 26:
-            size, least, at = (
-                int.from_bytes(data[at + 1 : at + 4]) << 8 | data[at + 4],
-                1 << 16,
-                at + 5,
-            )
-        elif 0 <= info < 24:
-            return info, at + 1
-        else:
-            raise Rejected(Code.MALFORMED, "the frame has an item of the wrong type or length")
-    except IndexError:
-        raise _truncated(len(data) + 1) from None
-    if size < least:
+    if at >= len(data):
+        raise _truncated(at + 1)
+    info = data[at] - major
+    if 0 <= info < 24:
+        return info, at + 1
+    if not 24 <= info <= 26:
+        raise Rejected(Code.MALFORMED, "the frame has an item of the wrong type or length")
+    end = at + 1 + (1 << info - 24)
+    if end > len(data):
+        raise _truncated(end)
+    size = int.from_bytes(data[at + 1 : end])
+    if data[at:end] != _head(major, size):
         raise Rejected(Code.MALFORMED, "a length in the frame is not in shortest form")
-    return size, at
+    return size, end
 
 
 def _read_bytes(data: bytes, at: int) -> tuple[bytes, int]:
-    size, at = _read_head(data, at, _BYTES)
+    have = len(data)
+    first = data[at] if at + 2 < have else 0
+    if first == 0x59 and data[at + 1]:  # the two usual cases of _read_head, for speed
+        size, at = data[at + 1] << 8 | data[at + 2], at + 3
+    elif first == 0x58 and data[at + 1] >= 24:
+        size, at = data[at + 1], at + 2
+    else:
+        size, at = _read_head(data, at, _BYTES)
     end = at + size
-    if end > len(data):
+    if end > have:
         raise _truncated(end)
     return data[at:end], end
 

@@ -10,6 +10,7 @@ from trustlayer.limits import RECORD_BYTES
 
 PREFIX = "tl1."
 
+_TAG = cose.START[:1]
 _SPACE = " \t\r\n\f\v"
 _ROOM_FOR_SPACE = 4096
 _TO_URL = bytes.maketrans(b"+/", b"-_")
@@ -77,7 +78,7 @@ def to_bytes(data: Data, limit: int = RECORD_BYTES) -> bytes:
         frame = bytes(data)
     else:
         raise TypeError(f"expected an Envelope, bytes or str, not {type(data).__name__}")
-    if frame[:1] != cose.START[:1]:  # the text form, as a socket or a binary file gives it
+    if not frame.startswith(_TAG):  # the text form, as a socket or a binary file gives it
         return _from_text(frame[: _longest_text(limit) + 1].decode("latin-1"), limit)
     if len(frame) > limit:
         raise too_large(limit)
