@@ -1,13 +1,19 @@
 """Time `accept` from wire bytes beside its peers and the signature floor, in one run.
 
 Every check is on, with a MemoryStore. The workloads take turns, so drift hits all alike.
+Usage: python benchmarks/accept.py [--chart FILE.svg]
 """
 
+import argparse
 import platform
+import time
 
 import trustlayer as tl
 
+from chart import draw
 from peers import BODY, PEERS, measure
+
+FOLDERS = ["/data", "/data/reports", "/data/reports/2026"]
 
 
 def message_trustlayer(n):
@@ -23,35 +29,121 @@ def sign_trustlayer(n):
     return (lambda _: sender.message(to, BODY)), range(n)
 
 
-def call_trustlayer(n):
-    """Three links that the verifier has seen before."""
-    *agents, service = (tl.Agent.create(str(i)) for i in range(5))
-    gate = tl.Verifier(service.id, tl.Trust(roots=[agents[0].id]), tl.MemoryStore())
+def cast():
+    return [tl.Agent.create(name) for name in ("owner", "planner", "worker", "caller")]
+
+
+def chain(agents):
     grant = None
-    for hop, path in enumerate(["/data", "/data/reports", "/data/reports/2026"]):
+    for hop, path in enumerate(FOLDERS):
         scope = {"read_file": {"path": tl.Under(path)}}
         grant = agents[hop].delegate(agents[hop + 1].id, scope, parent=grant, depth=2 - hop)
-
-    def call(i):
-        args = {"path": f"/data/reports/2026/{i}.txt"}
-        return bytes(agents[3].call(service.id, "read_file", args, grant=grant))
-
-    gate.accept(call(-1), tl.Call)
-    return (lambda data: gate.accept(data, tl.Call)), [call(i) for i in range(n)]
+    return grant
 
 
-MUST_BEAT = {
-    "message_trustlayer": ["message_pyjwt", "message_joserfc"],
-    "call_trustlayer": ["call_tenuo", "call_biscuit"],
-}
+def call(caller, service, grant, number=0):
+    args = {"path": f"{FOLDERS[-1]}/{number}.txt"}
+    return bytes(caller.call(service.id, "read_file", args, grant=grant))
+
+
+def calls(casts, grants):
+    """The first call warms the verifier, and the rest are timed."""
+    service = tl.Agent.create("service")
+    trust = tl.Trust(roots={agents[0].id for agents in casts})
+    gate = tl.Verifier(service.id, trust, tl.MemoryStore())
+    first, *rest = (call(casts[i][3], service, grant, i) for i, grant in enumerate(grants))
+    gate.accept(first, tl.Call)
+    return (lambda data: gate.accept(data, tl.Call)), rest
+
+
+def call_trustlayer(n):
+    """Three links that the verifier has seen before: one signature to check."""
+    agents = cast()
+    return calls([agents] * (n + 1), [chain(agents)] * (n + 1))
+
+
+def call_trustlayer_new_chain(n):
+    """Known agents, new links: four signatures, as many as Tenuo checks."""
+    agents = cast()
+    return calls([agents] * (n + 1), [chain(agents) for _ in range(n + 1)])
+
+
+def call_trustlayer_all_new(n):
+    """New agents too: eight signatures."""
+    casts = [cast() for _ in range(n + 1)]
+    return calls(casts, list(map(chain, casts)))
+
+
+OURS = (
+    message_trustlayer,
+    sign_trustlayer,
+    call_trustlayer,
+    call_trustlayer_new_chain,
+    call_trustlayer_all_new,
+)
+TARGETS = [
+    ("message_trustlayer", 1.6, "floor_libsodium"),
+    ("message_trustlayer", 1.0, "message_pyjwt"),
+    ("message_trustlayer", 1.0, "message_joserfc"),
+    ("call_trustlayer", 2.0, "floor_libsodium"),
+    ("call_trustlayer", 1.0, "call_tenuo"),
+    ("call_trustlayer", 1.0, "call_biscuit"),
+    ("call_trustlayer_new_chain", 1.25, "call_tenuo"),
+    ("sign_trustlayer", 1.0, "sign_pyjwt"),
+]
+
+
+def print_sizes():
+    agents, service = cast(), tl.Agent.create("service")
+    gate = tl.Verifier(service.id, tl.Trust([agents[0].id]), tl.MemoryStore())
+    request = call(agents[3], service, chain(agents))
+    sizes = {
+        "credential": service.credential,
+        "empty message": service.message(service.id, ""),
+        "call by a root": call(agents[0], service, None),
+        "call under three links": request,
+        "its receipt": service.receipt(gate.accept(request, tl.Call), "success", result=b""),
+    }
+    print("\nBytes: " + ", ".join(f"{name} {len(bytes(item))}" for name, item in sizes.items()))
+
+
+def print_refusals():
+    service = tl.Agent.create("service")
+    gate = tl.Verifier(service.id, tl.Trust([service.id]), tl.MemoryStore())
+    message = bytes(service.message(service.id, b"x" * 1_000_000))
+    filler = b"\x5a\x00\x0f\x42\x40" + b"x" * 1_000_000
+    over = {
+        "100 MB of bytes": b"\xd2" * 10**8,
+        "100 MB of text": "tl1." + "A" * 10**8,
+        "a million proofs": b"\xd2\x84\x40\xa1\x66proofs\x9a\x00\x0f\x42\x40" + b"\x40" * 10**6,
+        "a million levels": message.replace(filler, b"\x81" * (len(filler) - 1) + b"\0"),
+    }
+    print("\nRefusing what is over a limit (target: under 10 ms)")
+    for name, data in over.items():
+        start = time.perf_counter()
+        try:
+            gate.accept(data, tl.Message)
+        except tl.Rejected as error:
+            print(f"  {name:18} {(time.perf_counter() - start) * 1000:6.2f} ms  {error.code}")
+        else:
+            raise SystemExit(f"{name} was accepted")
+
 
 if __name__ == "__main__":
-    ours = {f.__name__: f for f in (message_trustlayer, sign_trustlayer, call_trustlayer)}
-    figures = measure(dict(sorted((PEERS | ours).items())), rounds=15)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--chart", help="write the figures as an SVG file")
+    chart = parser.parse_args().chart
+    figures = measure(dict(sorted((PEERS | {f.__name__: f for f in OURS}).items())), rounds=15)
+    ratios = {name: micros / figures["floor_libsodium"] for name, micros in figures.items()}
     print(f"Python {platform.python_version()}, {platform.machine()}")
     for name, micros in figures.items():
-        print(f"{name:20} {micros:7.1f} us  {micros / figures['floor_libsodium']:5.2f} x floor")
-    for name, rivals in MUST_BEAT.items():
-        for rival in rivals:
-            ratio = figures[name] / figures[rival]
-            print(f"{name} takes {ratio:.2f} x {rival}: {'met' if ratio < 1 else 'MISSED'}")
+        print(f"{name:26} {micros:7.1f} us  {ratios[name]:5.2f} x floor")
+    print()
+    for name, target, rival in TARGETS:
+        ratio = figures[name] / figures[rival]
+        verdict = "met" if ratio <= target else "MISSED"
+        print(f"{name:26} {ratio:5.2f} x {rival:16} target {target:4}  {verdict}")
+    print_sizes()
+    print_refusals()
+    if chart:
+        draw(ratios, chart)

@@ -1,0 +1,95 @@
+"""Time the whole `trustlayer verify` process: on many receipts, on two cores, and on one receipt.
+
+Usage: python benchmarks/verify.py [RECEIPTS]    (default: 100000; Linux or macOS)
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import trustlayer as tl
+
+from accept import call, cast, chain
+from peers import floor_libsodium, measure
+
+IMPORTS = """
+import cbor2, click, nacl.bindings, pydantic
+class Model(pydantic.BaseModel):
+    field: int
+"""
+
+
+def write_receipts(folder, count):
+    """Each for its own call, under one chain of three links. Returns the trust, as flags."""
+    agents, service = cast(), tl.Agent.create("service")
+    gate = tl.Verifier(service.id, tl.Trust([agents[0].id]), tl.MemoryStore())
+    grant, sizes = chain(agents), {"one": 1, "half": count // 2, "all": count}
+    files = {name: (folder / f"{name}.tl").open("w") for name in sizes}
+    for number in range(count):
+        request = gate.accept(call(agents[3], service, grant, number), tl.Call)
+        line = f"{service.receipt(request, 'success', result=b'text')}\n"
+        for name, size in sizes.items():
+            if number < size:
+                files[name].write(line)
+    for file in files.values():
+        file.close()
+    return ["--root", agents[0].id, "--peer", service.id]
+
+
+def run(*command, output=os.devnull):
+    """Seconds, and peak memory in bytes."""
+    with open(output, "w") as file:
+        start = time.perf_counter()
+        process = subprocess.Popen([sys.executable, *map(str, command)], stdout=file)
+        _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"exit {process.returncode}: {command}")
+    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def floor():
+    return measure({"floor": floor_libsodium}, n=2000)["floor"] / 1e6
+
+
+def report(what, figure, unit, target, *, at_least=False):
+    met = figure >= target if at_least else figure <= target
+    print(f"{what:34} {figure:7.2f} {unit:16} target {target:4}  {'met' if met else 'MISSED'}")
+
+
+def main(folder, count):
+    # In a process of its own, since a child's peak memory starts from its parent's.
+    written = subprocess.check_output([sys.executable, __file__, str(count), folder], text=True)
+    verify = ["-m", "trustlayer", "verify", *written.split()]
+    floors = [floor()]
+    _, half_memory = run(*verify, folder / "half.tl")
+    one_core, memory = run(*verify, folder / "all.tl", output=folder / "1.txt")
+    floors.append(floor())
+    two_cores, _ = run(*verify, folder / "all.tl", "--jobs", 2, output=folder / "2.txt")
+    quiet, _ = run(*verify, folder / "all.tl", "--quiet")
+    floors.append(floor())
+    if (folder / "1.txt").read_bytes() != (folder / "2.txt").read_bytes():
+        raise SystemExit("--jobs changed the output")
+    pairs = [(run(*verify, folder / "one.tl")[0], run("-c", IMPORTS)[0]) for _ in range(21)]
+    ours, imports = map(statistics.median, zip(*pairs, strict=True))
+    each = statistics.median(floors) * count
+    print(f"{count} receipts in {one_core:.1f} s; floor {each / count * 1e6:.1f} us")
+    print(f"one receipt in {ours * 1000:.0f} ms; the imports alone {imports * 1000:.0f} ms")
+    report("each receipt, with its tree drawn", one_core / each, "x floor", 3.5)
+    report("each receipt, --quiet", quiet / each, "x floor", 3.5)
+    report("--jobs 2", one_core / two_cores, "x as fast", 1.6, at_least=True)
+    report("each further receipt", (memory - half_memory) / (count - count // 2), "bytes", 200)
+    report("one receipt, whole process", ours / imports, "x the imports", 1.3)
+
+
+if __name__ == "__main__":
+    receipts = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
+    if len(sys.argv) > 2:
+        print(*write_receipts(Path(sys.argv[2]), receipts))
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            main(Path(scratch), receipts)
