@@ -28,6 +28,7 @@ from trustlayer.keystore.signers import Signer
 from trustlayer.receipts.bodies import Receipt
 from trustlayer.receipts.checkpoints import Checkpoint, Witness
 from trustlayer.receipts.results import describe_result
+from trustlayer.reporting import report_fields
 from trustlayer.signing import Draft, SigningKey, parse, sign_as_root
 from trustlayer.times import Clock, Duration, Instant, duration, instant, read_clock
 
@@ -252,12 +253,15 @@ class Agent:
         result: Any = None,
         salt: bytes | None = None,
         reason: str | None = None,
+        criteria: Mapping[str, bool] | None = None,
+        evidence: Mapping[str, Any] | None = None,
         ext: Extras = None,
     ) -> Envelope:
         """Say what came of an accepted request. Issue only one: two that differ both fail.
 
         It holds the whole request, and the digest of `result`. With a `salt` of 16 random bytes,
-        sent along with the result, nobody can guess the result from its digest.
+        sent along with the result, nobody can guess the result from its digest. `criteria` says
+        which were met, and each piece of `evidence` is hashed as a result is.
         """
         if not isinstance(accepted, Accepted):
             raise TypeError("only what Verifier.accept returned can be receipted")
@@ -267,6 +271,7 @@ class Agent:
             raise ValueError("a salt needs a result")
         digest = None if result is None else describe_result(result, salt)
         body = {"outcome": outcome, "result": digest, "reason": reason}
+        body |= report_fields(accepted._signed, criteria, evidence)
         return self._answer(
             accepted._signed, accepted.accepted_at, body, accepted.digest.hex(), ext
         )

@@ -5,7 +5,10 @@ LIVE_BYTES = 1 << 20
 LIVE_PROOFS = 64
 
 # A record wraps a whole live envelope, so whatever was accepted can be receipted or revoked.
-RECORD_BYTES = 2 * LIVE_BYTES
+RECEIPT_BYTES = 2 * LIVE_BYTES
+# A contest wraps a receipt, and a resolution a contest. No envelope is larger than that.
+CONTEST_BYTES = RECEIPT_BYTES + LIVE_BYTES // 2
+RECORD_BYTES = CONTEST_BYTES + LIVE_BYTES // 2
 RECORD_PROOFS = 2 * LIVE_PROOFS
 
 # Small enough that a credential always fits beside the largest request in a receipt.
@@ -55,3 +58,21 @@ APPROVALS = 16
 # Rules on one link, and actions or approvers in one rule. A child's are compared pairwise.
 APPROVAL_RULES = 8
 APPROVAL_RULE_ITEMS = 64
+
+# Each party adds a move and a credential to a bound call. With the longest chain and the most
+# approvals, 15 of LIVE_PROOFS are left.
+PARTIES = 7
+
+# A proposal with its proofs. Each response to it has as much again for itself, so that the terms
+# and all acceptances fit in a call.
+PROPOSAL_BYTES = 1 << 16
+RESPONSE_BYTES = 2 * PROPOSAL_BYTES
+
+# Actions, data classes, criteria or pieces of evidence in one list.
+NAMES = 64
+
+# Text that a person is meant to read: a purpose, a criterion, a reason.
+PROSE_CHARACTERS = 4096
+
+# Each is looked for in every text of an offer.
+SENSITIVE_WORDS = 256

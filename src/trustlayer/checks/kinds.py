@@ -8,6 +8,7 @@ from trustlayer.envelope.statement import Message, Statement
 from trustlayer.identity.bodies import Credential, Revocation
 from trustlayer.receipts.bodies import Receipt
 from trustlayer.receipts.checkpoints import Checkpoint, Witness
+from trustlayer.receipts.outcomes import Contest, Countersignature, Event, Resolution
 
 RECORD = frozenset({"iss", "id", "iat", "body"})
 EXPIRING = RECORD | {"exp"}
@@ -26,14 +27,18 @@ KINDS = {
     kind.body.KIND: kind
     for kind in (
         Kind(Credential, EXPIRING, limits.CREDENTIAL_BYTES, limits.LIVE_PROOFS, reused=True),
-        Kind(Revocation, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
+        Kind(Revocation, RECORD, limits.RECEIPT_BYTES, limits.RECORD_PROOFS),
         Kind(Message, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS),
         Kind(Delegation, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS, reused=True),
         Kind(Call, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS),
         Kind(Approval, LIVE, limits.LIVE_BYTES, limits.LIVE_PROOFS),
-        Kind(Receipt, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
+        Kind(Receipt, RECORD, limits.RECEIPT_BYTES, limits.RECORD_PROOFS),
         Kind(Checkpoint, RECORD, limits.LIVE_BYTES, limits.LIVE_PROOFS),
-        Kind(Witness, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
+        Kind(Witness, RECORD, limits.RECEIPT_BYTES, limits.RECORD_PROOFS),
+        Kind(Event, RECORD, limits.LIVE_BYTES, limits.LIVE_PROOFS),
+        Kind(Countersignature, RECORD, limits.CONTEST_BYTES, limits.RECORD_PROOFS),
+        Kind(Contest, RECORD, limits.CONTEST_BYTES, limits.RECORD_PROOFS),
+        Kind(Resolution, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
     )
 }
 

@@ -1,12 +1,14 @@
 """Step 6, and the order in which steps 2 to 6 run for each kind."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from trustlayer.checks import validity
 from trustlayer.checks.approvals import require_approvals
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import Reading, label
+from trustlayer.checks.outcomes import require_say
 from trustlayer.checks.signatures import require_proof_signatures, require_signature
 from trustlayer.checks.trust import Trust, require_audience, require_trusted
 from trustlayer.checks.updates import require_revoker, rotations_in
@@ -18,6 +20,7 @@ from trustlayer.envelope.statement import Signed
 from trustlayer.errors import Code, Disputed, Rejected
 from trustlayer.identity.facts import Facts
 from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.outcomes import ON_RECEIPTS, Resolution, receipt_under
 
 _NO_FACTS = Facts()
 
@@ -115,12 +118,31 @@ def judge_saved(
         if top.credential is not None:
             require_keys((top,), facts, top.issued_at, past=True)
         require_revoker(top)
+        if top.kind in ON_RECEIPTS:
+            _judge_wrapped(top, trust, facts, now, skew)
     elif when_signed:
         validity.require_started(top, top.issued_at, now, skew)
         judge_live(top, trust, facts, top.issued_at, skew, past=True)
     else:
         judge_live(top, trust, facts, now, skew, past=False)
     return certify(top)
+
+
+def _judge_wrapped(top: Signed[Any], trust: Trust, facts: Facts, now: int, skew: int) -> None:
+    """What lies under a countersignature, a contest or a resolution."""
+    require_say(top)
+    receipt = receipt_under(top)
+    # Otherwise its signer could void the others' word on it by calling its own key stolen.
+    lenient = facts.without_thefts()
+    if top.kind == Resolution.KIND:
+        require_keys(top.proofs, lenient, top.proofs[0].issued_at, past=True)
+    with suppress(Disputed):
+        _judge_receipt(receipt, trust, lenient, now, skew)
+    if top.issuer not in trust.peers:  # it has a say only through the request
+        try:
+            _require_not_undermined(receipt, facts)
+        except Rejected as error:
+            raise _dispute(top, error, f"The {top.kind} rests on that request") from None
 
 
 def _judge_receipt(
@@ -147,16 +169,21 @@ def _judge_receipt(
 
 def _require_undisputed(receipt: Signed[Receipt], facts: Facts) -> None:
     # A caller could spend money and then revoke its own key: that must not void the receipt.
-    request, accepted_at = receipt.proofs[0], receipt.body.accepted_at
     try:
-        require_keys(statements_of(request), facts, accepted_at, past=True)
-        _require_not_revoked(request.links, facts, before=accepted_at)
+        _require_not_undermined(receipt, facts)
     except Rejected as error:
+        accepted_at = receipt.body.accepted_at
         sound = f"The receipt itself is sound, and reports acceptance at {moment(accepted_at)}"
         raise _dispute(receipt, error, sound) from None
 
 
-def _dispute(receipt: Signed[Receipt], error: Rejected, defence: str) -> Disputed:
+def _require_not_undermined(receipt: Signed[Receipt], facts: Facts) -> None:
+    request, accepted_at = receipt.proofs[0], receipt.body.accepted_at
+    require_keys(statements_of(request), facts, accepted_at, past=True)
+    _require_not_revoked(request.links, facts, before=accepted_at)
+
+
+def _dispute(record: Signed[Any], error: Rejected, defence: str) -> Disputed:
     dispute = Disputed(error.code, f"{error.hint}. {defence}")
-    dispute.evidence, dispute.label = certify(receipt), label(receipt)
+    dispute.evidence, dispute.label = certify(record), label(record)
     return dispute

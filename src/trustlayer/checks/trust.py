@@ -16,6 +16,7 @@ from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Code, Rejected
 from trustlayer.identity.facts import Facts
 from trustlayer.identity.keys import require_id
+from trustlayer.receipts.outcomes import ON_RECEIPTS, receipt_under
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -110,10 +111,21 @@ def require_trusted(signed: Signed[Any], trust: Trust) -> None:
             raise Rejected(
                 Code.UNTRUSTED, f"the {signed.kind} rests on the authority of {issuer}, who {role}"
             )
+    elif signed.kind in ON_RECEIPTS:
+        receipt = receipt_under(signed)
+        require_trusted(receipt, trust)
+        if issuer not in trust.peers and not _has_trusted_chain(receipt.proofs[0], trust):
+            raise Rejected(
+                Code.UNTRUSTED, f"{issuer} is not trusted, and the request is no call from a root"
+            )
     elif issuer not in trust.peers and not (trust.strangers and signed.kind == Message.KIND):
         raise Rejected(
             Code.UNTRUSTED, f"the {signed.kind} rests on the word of {issuer}, who is not trusted"
         )
+
+
+def _has_trusted_chain(request: Signed[Any], trust: Trust) -> bool:
+    return request.kind == Call.KIND and request.unbroken and first_issuer(request) in trust.roots
 
 
 def require_audience(signed: Signed[Any], audience: str) -> None:

@@ -11,6 +11,7 @@ from trustlayer.envelope import cbor
 from trustlayer.envelope.statement import B_co, Signed
 from trustlayer.envelope.wire import Envelope, wrap
 from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.outcomes import ON_RECEIPTS, receipt_under
 
 
 class _View(Generic[B_co]):
@@ -99,6 +100,11 @@ class _View(Generic[B_co]):
     def proofs(self) -> tuple[Envelope, ...]:
         """The envelopes that its body names. Audit one before believing what it says."""
         return tuple(wrap(proof.whole()) for proof in self._signed.proofs)
+
+    @property
+    def receipt(self) -> "Unverified[Receipt] | None":
+        """The receipt under a countersignature, contest or resolution. Audit it for its verdict."""
+        return make(Unverified, receipt_under(self._signed)) if self.kind in ON_RECEIPTS else None
 
     @property
     def envelope(self) -> Envelope:

@@ -6,12 +6,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from trustlayer import display
-from trustlayer.checks.verified import Unverified, Verified
+from trustlayer.checks.outcomes import shortfalls
+from trustlayer.checks.verified import Unverified, Verified, make
 from trustlayer.delegation.bodies import Approval, Call, Delegation
 from trustlayer.display import moment, quote
 from trustlayer.envelope.statement import Message
 from trustlayer.identity.bodies import Credential, Revocation
 from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.checkpoints import Checkpoint, Witness
+from trustlayer.receipts.outcomes import Contest, Countersignature, Event, Resolution
 
 View: TypeAlias = Verified[Any] | Unverified[Any]
 
@@ -56,6 +59,19 @@ class Describer:
                 f"until {moment(view.expires_at or 0)}",
                 f"intent: {body.intent.hex()}",
             ]
+        if isinstance(body, Countersignature | Contest | Resolution):
+            return list(self._on_receipt(view, body))
+        if isinstance(body, Event):
+            return list(self._event(view, body))
+        if isinstance(body, Checkpoint):
+            return [
+                f"{self._signer(view)} fixes ledger {self.value(body.ledger)} at {body.size} "
+                f"{'entry' if body.size == 1 else 'entries'}, at {moment(view.issued_at)}",
+                f"root: {body.root.hex()}",
+            ]
+        if isinstance(body, Witness):
+            seen = f"{self._signer(view)} saw this checkpoint by {moment(view.issued_at)}:"
+            return [seen, *self.lines(_carried(view))]
         return list(self._tree(view))
 
     def value(self, value: Any) -> str:
@@ -73,6 +89,44 @@ class Describer:
         if body.result is not None:
             form = body.result.format + (", salted" if body.result.salted else "")
             yield f"result: sha256 {body.result.sha256.hex()} ({form})"
+        yield from self._report(body.criteria, body.evidence)
+        yield from (f"falls short: {fault}" for fault in shortfalls(view._signed))
+
+    def _report(self, criteria: Any, evidence: Any) -> Iterator[str]:
+        for key, met in (criteria or {}).items():
+            yield f"criterion {display.name(key)}: {'met' if met else 'not met'}"
+        for key, item in (evidence or {}).items():
+            yield f"evidence {display.name(key)}: sha256 {item.sha256.hex()} ({item.format})"
+
+    def _on_receipt(
+        self, view: View, body: Countersignature | Contest | Resolution
+    ) -> Iterator[str]:
+        receipt = view.receipt
+        assert receipt is not None  # noqa: S101
+        what = (
+            f"the receipt {receipt.digest.hex()[:16]}, in which {self.who(receipt.issuer)} "
+            f"reports {receipt.body.outcome}, at {moment(view.issued_at)}"
+        )
+        if isinstance(body, Countersignature):
+            yield f"{self._signer(view)} countersigns {what}"
+            return
+        verb = "contests" if isinstance(body, Contest) else f"would resolve as {body.outcome}"
+        yield f"{self._signer(view)} {verb} {what}"
+        if body.reason is not None:
+            yield f"reason: {self.value(body.reason)}"
+        if isinstance(body, Contest):
+            yield from self._report(body.criteria, body.evidence)
+
+    def _event(self, view: View, body: Event) -> Iterator[str]:
+        yield (
+            f"{self._signer(view)} notes {body.type} {display.name(view.id)} on "
+            f"{body.interaction.hex()[:16]}, at {moment(view.issued_at)}"
+        )
+        if body.corrects is not None:
+            yield f"corrects: {body.corrects.hex()[:16]}"
+        if body.content is not None:
+            yield f"content: {self.value(body.content)}"
+        yield from self._report(None, body.evidence)
 
     def _credential(self, view: View, body: Credential) -> Iterator[str]:
         yield f"{self.who(view.issuer)}, self-named {self.value(body.name)}, signs with"
@@ -130,6 +184,10 @@ class Describer:
             yield f"{display.name(action)}: {str(entry) or 'no arguments'}"
         for rule in body.approvals or ():
             yield self.with_names(str(rule))
+
+
+def _carried(view: View) -> Unverified[Any]:
+    return make(Unverified, view._signed.proofs[0])
 
 
 def _hidden(value: Any) -> Any:

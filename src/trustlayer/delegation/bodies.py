@@ -1,19 +1,21 @@
 """The statements that grant authority and use it."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from trustlayer.delegation.approvals import ApprovalRule
 from trustlayer.delegation.scope import Scope
-from trustlayer.envelope.statement import Digest, Need, Omittable, Statement, Uint
+from trustlayer.envelope.statement import Digest, Names, Need, Omittable, Statement, Uint
 from trustlayer.identity.keys import Did
 from trustlayer.limits import APPROVAL_RULES, APPROVALS
+
+T = TypeVar("T", str, bytes)
 
 _Rule = Annotated[
     ApprovalRule, PlainValidator(ApprovalRule.from_wire), PlainSerializer(ApprovalRule.to_wire)
 ]
-_Rules = Annotated[list[_Rule], Field(min_length=1, max_length=APPROVAL_RULES, fail_fast=True)]
+Rules = Annotated[list[_Rule], Field(min_length=1, max_length=APPROVAL_RULES, fail_fast=True)]
 _Digests = Annotated[list[Digest], Field(min_length=1, max_length=APPROVALS, fail_fast=True)]
 
 
@@ -29,7 +31,7 @@ class Delegation(Statement):
     services: Omittable[Annotated[list[Did], Field(min_length=1, fail_fast=True)]] = None
     uses: Omittable[Uint] = None
     holder_version: Omittable[str] = None
-    approvals: Omittable[_Rules] = None
+    approvals: Omittable[Rules] = None
 
     @model_validator(mode="after")
     def _has_one_counter(self) -> Self:
@@ -42,10 +44,10 @@ class Delegation(Statement):
         return () if self.parent is None else ((self.parent, ("delegation",)),)
 
 
-def _ascending(digests: list[bytes]) -> list[bytes]:
-    if digests != sorted(set(digests)):
+def ascending(items: list[T]) -> list[T]:
+    if items != sorted(set(items)):
         raise ValueError("must be sorted, without repeats")
-    return digests
+    return items
 
 
 class Call(Statement):
@@ -56,7 +58,7 @@ class Call(Statement):
     action: str
     args: dict[str, Any]
     grant: Omittable[Digest] = None
-    approvals: Omittable[Annotated[_Digests, AfterValidator(_ascending)]] = None
+    approvals: Omittable[Annotated[_Digests, AfterValidator(ascending)]] = None
 
     def needs(self) -> tuple[Need, ...]:
         needs: tuple[Need, ...] = () if self.grant is None else ((self.grant, ("delegation",)),)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError
 
-from trustlayer import display
+from trustlayer import display, limits
 from trustlayer.envelope import cose
 from trustlayer.errors import Code, Rejected
 
@@ -13,6 +13,11 @@ T = TypeVar("T")
 
 Digest: TypeAlias = Annotated[bytes, Field(min_length=32, max_length=32)]
 Uint: TypeAlias = Annotated[int, Field(ge=0)]
+Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=limits.ID_CHARACTERS)]
+Names: TypeAlias = Annotated[
+    list[Name], Field(min_length=1, max_length=limits.NAMES, fail_fast=True)
+]
+Prose: TypeAlias = Annotated[str, Field(min_length=1, max_length=limits.PROSE_CHARACTERS)]
 
 # None in Python stands for a field that is absent. On the wire, null would be a second spelling.
 Omittable: TypeAlias = Annotated[

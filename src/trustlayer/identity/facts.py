@@ -11,6 +11,7 @@ RETIRED = "retired"  # the subject's key versions under `version` retire at `at`
 KEY_STOLEN = "key"  # the subject's key `version` is revoked
 AGENT_STOLEN = "agent"  # the subject is revoked
 GRANT_REVOKED = "delegation"  # the delegation with the subject as its hex digest, dated `at`
+MOVE = "move."  # starts the kind of a move in the agreement that is the subject
 
 
 class Fact(NamedTuple):
@@ -36,12 +37,14 @@ def fact_in(update: Signed[Credential] | Signed[Revocation]) -> Fact | None:
 class Facts:
     """An immutable set of facts, so that threads can share one without a lock."""
 
-    __slots__ = ("_retirements", "_revoked", "known")
+    __slots__ = ("_lenient", "_moves", "_retirements", "_revoked", "known")
 
     def __init__(self) -> None:
         self.known: frozenset[Fact] = frozenset()
         self._retirements: dict[str, list[tuple[int, int]]] = {}  # highest version first
         self._revoked: dict[str, int] = {}
+        self._moves: dict[str, tuple[Fact, ...]] = {}
+        self._lenient: Facts | None = None
 
     def plus(self, facts: Iterable[Fact]) -> "Facts":
         new = frozenset(facts) - self.known
@@ -49,13 +52,16 @@ class Facts:
             return self
         more = Facts()
         more.known = self.known | new
-        more._revoked = dict(self._revoked)
+        more._revoked, more._moves = dict(self._revoked), dict(self._moves)
         changed: dict[str, list[tuple[int, int]]] = {}
-        for kind, subject, version, at in new:
+        for fact in new:
+            kind, subject, version, at = fact
             if kind == RETIRED:
                 changed.setdefault(subject, []).append((version, at))
             elif kind == GRANT_REVOKED:
                 more._revoked[subject] = min(at, more._revoked.get(subject, at))
+            elif kind.startswith(MOVE):
+                more._moves[subject] = (*more._moves.get(subject, ()), fact)
         more._retirements = self._retirements | {
             subject: sorted(added + self._retirements.get(subject, []), reverse=True)
             for subject, added in changed.items()
@@ -63,7 +69,13 @@ class Facts:
         return more
 
     def without_thefts(self) -> "Facts":
-        return Facts().plus(f for f in self.known if f.kind not in (KEY_STOLEN, AGENT_STOLEN))
+        if self._lenient is None:
+            thefts = (KEY_STOLEN, AGENT_STOLEN)
+            self._lenient = Facts().plus(f for f in self.known if f.kind not in thefts)
+        return self._lenient
+
+    def moves_in(self, agreement: str) -> tuple[Fact, ...]:
+        return self._moves.get(agreement, ())
 
     def is_stolen(self, agent: str, version: int) -> bool:
         known = self.known

@@ -1,11 +1,16 @@
 """The statement in which a service says what came of a request."""
 
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from trustlayer.envelope.statement import Digest, Need, Omittable, Statement, Uint
+from pydantic import Field
+
+from trustlayer.envelope.statement import Digest, Name, Need, Omittable, Statement, Uint
+from trustlayer.limits import NAMES
 from trustlayer.receipts.results import Result
 
 Outcome: TypeAlias = Literal["success", "partial", "failure", "cancelled", "denied"]
+Criteria: TypeAlias = Annotated[dict[Name, bool], Field(min_length=1, max_length=NAMES)]
+Evidence: TypeAlias = Annotated[dict[Name, Result], Field(min_length=1, max_length=NAMES)]
 
 
 class Receipt(Statement):
@@ -21,6 +26,8 @@ class Receipt(Statement):
     outcome: Outcome
     result: Omittable[Result] = None
     reason: Omittable[str] = None
+    criteria: Omittable[Criteria] = None
+    evidence: Omittable[Evidence] = None
 
     def needs(self) -> tuple[Need, ...]:
         return ((self.request, ("call", "message")),)

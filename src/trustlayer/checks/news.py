@@ -1,0 +1,50 @@
+"""Find the updates in a body of evidence, which apply to all of it whoever sent them."""
+
+from typing import Any
+
+from trustlayer.checks.cache import ProofCache
+from trustlayer.checks.form import label, read
+from trustlayer.checks.kinds import UPDATES
+from trustlayer.checks.updates import facts_in_update
+from trustlayer.checks.verified import Verified, certify
+from trustlayer.envelope import cose
+from trustlayer.errors import Rejected
+
+
+def kind_of(data: bytes | Rejected) -> str | None:
+    """The kind that a frame claims, or None for what is no envelope."""
+    try:
+        return None if isinstance(data, Rejected) else cose.peek(data).kind
+    except Rejected:
+        return None
+
+
+def possible_updates(frame: bytes, kind: str | None) -> list[bytes]:
+    """The frame itself if it claims to be an update, and the rotations among its proofs."""
+    if kind not in UPDATES and b"retires" not in frame:
+        return []
+    try:
+        proofs = cose.split(frame)[1]
+    except Rejected:
+        return []
+    parts = [frame, *(proof for proof in proofs if b"retires" in proof)]
+    return [part for part in parts if kind_of(part) in UPDATES]
+
+
+def teaches(update: bytes, cache: ProofCache) -> bool:
+    """Whether it is authentic, and retires or revokes something."""
+    try:
+        return bool(facts_in_update(read(update, UPDATES, cache.proofs), cache))
+    except Rejected:
+        return False
+
+
+def authentic_update(data: bytes) -> Verified[Any]:
+    """An update applies whoever sent it, so in an audit it has only to be authentic."""
+    reading = read(data, UPDATES, {})
+    try:
+        facts_in_update(reading, ProofCache())
+    except Rejected as error:
+        error.label = label(reading.top)
+        raise
+    return certify(reading.top)

@@ -1,0 +1,47 @@
+"""The criteria and evidence of a receipt, a contest or an event, as they are signed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from trustlayer import limits
+from trustlayer.display import name
+from trustlayer.envelope.statement import Signed
+from trustlayer.receipts.results import Result, describe_result
+
+
+def report_fields(
+    request: Signed[Any] | None,
+    criteria: Mapping[str, bool] | None,
+    evidence: Mapping[str, Any] | None,
+) -> dict[str, Any]:
+    """Evidence is hashed as a result is, unless it is a `Result` already."""
+    if criteria is None and evidence is None:
+        return {}
+    criteria, evidence = _named(criteria, "criteria"), _named(evidence, "evidence")
+    if not all(isinstance(met, bool) for met in criteria.values()):
+        raise TypeError("each criterion is True or False")
+    if request is not None and (bound := getattr(request.body, "agreement", None)):
+        agreed = request.reach[bound].body.terms.criteria or {}
+        for key in criteria:
+            if key not in agreed:
+                listed = ", ".join(map(name, agreed)) or "none"
+                raise ValueError(f"the terms have no criterion {name(key)}; they have {listed}")
+    digests = {
+        key: item.model_dump(exclude_none=True)
+        if isinstance(item, Result)
+        else describe_result(item, None)
+        for key, item in evidence.items()
+    }
+    return {"criteria": criteria or None, "evidence": digests or None}
+
+
+def _named(items: Mapping[str, Any] | None, role: str) -> dict[str, Any]:
+    if items is None:
+        return {}
+    if not isinstance(items, Mapping) or not all(isinstance(key, str) for key in items):
+        raise TypeError(f"{role} must be a dict with names as its keys")
+    if len(items) > limits.NAMES or not all(0 < len(key) <= limits.ID_CHARACTERS for key in items):
+        raise ValueError(
+            f"{role} takes {limits.NAMES} names at most, of 1 to {limits.ID_CHARACTERS} characters"
+        )
+    return dict(items)
