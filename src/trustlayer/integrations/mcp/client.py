@@ -1,0 +1,114 @@
+"""A client of the MCP SDK that signs each tool call and checks its receipt."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from mcp import Client, MCPError
+
+from trustlayer import Agent, Failed, Reply
+from trustlayer.envelope.wire import Data
+from trustlayer.identity.keys import require_id
+from trustlayer.integrations.mcp import wire
+from trustlayer.integrations.mcp.exchange import Exchange
+
+
+@dataclass
+class _Running:
+    exchange: Exchange
+    result: wire.Json = field(default_factory=dict)  # as sent: the SDK's models drop unknown fields
+
+
+_running: ContextVar[_Running] = ContextVar("trustlayer.mcp")
+
+
+class SigningClient:
+    """Calls the tools of `service` as `agent`. Use it with `async with`.
+
+    `server` and `options` are those of `mcp.Client`, which is `.client`. `updates` are
+    credentials and revocations to apply to the service's receipts.
+    """
+
+    def __init__(
+        self,
+        server: Any,
+        agent: Agent,
+        service: str,
+        *,
+        grant: Data | None = None,
+        updates: Iterable[Data] = (),
+        **options: Any,
+    ) -> None:
+        if not isinstance(agent, Agent):
+            raise TypeError(f"a SigningClient needs an Agent, not {type(agent).__name__}")
+        self._agent, self._service = agent, require_id(service, "service")
+        self._grant, self._updates = grant, tuple(updates)
+        middleware = [*(options.pop("middleware", None) or ()), self._sign]
+        self.client = Client(server, middleware=middleware, **options)
+
+    async def __aenter__(self) -> Self:
+        await self.client.__aenter__()
+        return self
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if isinstance(error, Exception):  # or a Rejected would come out inside an ExceptionGroup
+            kind = error = traceback = None
+        await self.client.__aexit__(kind, error, traceback)
+
+    async def call_tool(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        grant: Data | None = None,
+        id: str | None = None,
+        **options: Any,
+    ) -> Reply:
+        """The SDK's `CallToolResult` as `.result`, with a receipt that has been checked.
+
+        Look at `.outcome`: a tool's own error is a `failure`. Raises `Rejected` if the service
+        refused, and `OutcomeUnknown` if its answer has no sound receipt. With the same `id`, a
+        call runs only once. `options` are those of `Client.call_tool`.
+        """
+        grant = self._grant if grant is None else grant
+        exchange = await asyncio.to_thread(
+            Exchange.open, self._agent, self._service, name, arguments or {}, grant=grant, id=id
+        )
+        return await self._send(exchange, options)
+
+    async def retry(self, call: Data, *, approvals: Iterable[Data] = (), **options: Any) -> Reply:
+        """Send our own call again, such as the `request` of an `ApprovalRequired`."""
+        again = await asyncio.to_thread(self._agent.retry, call, approvals=approvals)
+        return await self._send(Exchange(self._agent, again), options)
+
+    async def _send(self, exchange: Exchange, options: dict[str, Any]) -> Reply:
+        running, body = _Running(exchange), exchange.call.body
+        token = _running.set(running)
+        try:
+            result = await self.client.call_tool(body.action, body.args, **options)
+        except MCPError as error:
+            if not isinstance(error.data, dict) or wire.RECEIPT not in error.data:
+                raise
+            text = error.data[wire.RECEIPT]
+            receipt = await asyncio.to_thread(exchange.receipt, text, self._updates)
+            if receipt.body.outcome != "failure":
+                raise
+            raise Failed(receipt.body.reason or "failure", receipt.envelope) from error
+        finally:
+            _running.reset(token)
+        reply = await asyncio.to_thread(exchange.reply, running.result, self._updates)
+        return reply if reply.repeated else replace(reply, result=result)
+
+    async def _sign(self, message: Any, call_next: Any) -> Any:
+        if message.method != "tools/call":
+            return await call_next(message)
+        running = _running.get(None)
+        if running is None or running.exchange.call.audience != self._service:
+            raise TypeError("call tools through SigningClient.call_tool, which signs for them")
+        params = await asyncio.to_thread(running.exchange.signed, dict(message.params))
+        running.result = await call_next(replace(message, params=params))
+        if wire.needs_input(running.result):
+            running.exchange.asked()
+        return running.result

@@ -1,0 +1,101 @@
+"""The caller's side of one tool call: sign each round, and judge the answer."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import trustlayer as tl
+from trustlayer.display import printable
+from trustlayer.envelope.wire import Data
+from trustlayer.integrations.mcp import wire
+from trustlayer.integrations.mcp.wire import Json
+
+
+class Exchange:
+    """Signing may wait for a KMS, so use it off the event loop."""
+
+    def __init__(self, agent: tl.Agent, call: tl.Envelope) -> None:
+        self.call = tl.inspect(call)
+        self._agent, self._round = agent, 0
+
+    @classmethod
+    def open(
+        cls, agent: tl.Agent, service: str, tool: str, args: Mapping[str, Any], **options: Any
+    ) -> Self:
+        ext = {wire.ROUND: wire.round_claim(0, None)}
+        return cls(agent, agent.call(service, tool, args, ext=ext, **options))
+
+    def signed(self, params: Json) -> Json:
+        """A later round is the same call under the same id, signed again with its answers."""
+        call, envelope = self.call, self.call.envelope
+        if params.get("requestState") is not None and wire.ROUND in call.ext:
+            envelope = self._agent.call(
+                call.audience or "",
+                call.body.action,
+                call.body.args,
+                grant=call.chain[-1].envelope if call.chain else None,
+                id=call.id,
+                approvals=[approval.envelope for approval in call.approvals],
+                ext={wire.ROUND: wire.round_claim(self._round, params.get("inputResponses"))},
+            )
+        return wire.with_meta(params, {wire.CALL: str(envelope)})
+
+    def asked(self) -> None:
+        """The service wants another round."""
+        self._round += 1
+
+    def reply(self, result: Json, updates: Iterable[Data]) -> tl.Reply:
+        """Raises `Rejected` for a refusal, and `OutcomeUnknown` for an answer without evidence."""
+        meta = wire.meta_of(result)
+        if wire.REFUSAL in meta:
+            return self._refused(meta[wire.REFUSAL], meta.get(wire.RECEIPT), updates)
+        receipt = self.receipt(meta.get(wire.RECEIPT), updates)
+        digest, covered = receipt.body.result, wire.receipted(result)
+        try:
+            salt = bytes.fromhex(meta[wire.SALT]) if wire.SALT in meta else None
+            matches = digest is not None and digest.matches(covered, salt=salt)
+        except (TypeError, ValueError):
+            matches = False
+        if not matches or receipt.body.request != self.call.digest:
+            raise self._unknown(tl.Code.BAD_SIGNATURE, "this result is not the one receipted")
+        return tl.Reply(receipt.envelope, receipt.body.outcome, covered, salt)
+
+    def receipt(self, text: Any, updates: Iterable[Data]) -> tl.Verified[tl.Receipt]:
+        """The service's own receipt, for this call or another attempt at it."""
+        call = self.call
+        if not isinstance(text, str):
+            raise self._unknown(tl.Code.MISSING_PROOF, "the answer has no receipt")
+        trust = tl.Trust([(call.chain or [call])[0].issuer], [call.audience or ""])
+        try:
+            receipt = tl.audit(text, tl.Receipt, trust, updates=updates)
+        except tl.Rejected as error:
+            raise self._unknown(error.code, f"its receipt was refused: {error.hint}") from error
+        if receipt.issuer != call.audience or receipt.request.intent != call.intent:
+            raise self._unknown(tl.Code.WRONG_AUDIENCE, "the receipt is for another call")
+        return receipt
+
+    def _refused(self, said: Any, text: Any, updates: Iterable[Data]) -> tl.Reply:
+        if not isinstance(said, dict) or said.get("code") not in [*tl.Code, wire.UNAVAILABLE]:
+            raise self._unknown(tl.Code.UNSUPPORTED, "the refusal has no known code")
+        hint = printable(str(said.get("hint")))
+        if said["code"] == wire.UNAVAILABLE:
+            raise tl.Unavailable(hint)
+        code, receipt = tl.Code(said["code"]), None
+        if text is not None:
+            receipt = self.receipt(text, updates)
+            body = receipt.body
+            if body.outcome != "denied":  # whatever the unsigned words say, it ran
+                return tl.Reply(receipt.envelope, body.outcome, repeated=True)
+            if body.request != self.call.digest or body.reason != code:
+                raise self._unknown(tl.Code.WRONG_AUDIENCE, "the receipt is for another refusal")
+        error = (tl.OutcomeUnknown if said.get("outcomeUnknown") else tl.Rejected)(code, hint)
+        if code is tl.Code.APPROVAL_REQUIRED:
+            error = tl.ApprovalRequired(code, hint)
+            approvers, missing = said.get("approvers"), said.get("missing")
+            error.request = self.call.envelope
+            error.approvers = tuple(map(str, approvers)) if isinstance(approvers, list) else ()
+            error.missing = missing if isinstance(missing, int) else 1
+        error.receipt = None if receipt is None else receipt.envelope
+        raise error
+
+    def _unknown(self, code: tl.Code, why: str) -> tl.OutcomeUnknown:
+        return tl.OutcomeUnknown(code, f"{why}; the tool may have run", self.call.digest)
