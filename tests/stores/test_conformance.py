@@ -7,7 +7,7 @@ import pytest
 
 import trustlayer as tl
 
-from support import NOW, REPORTS, World, claims_of, outcome
+from support import NOW, REPORTS, claims_of, outcome
 
 HOUR = 3600
 
@@ -187,43 +187,40 @@ def test_a_store_that_lost_its_facts_is_unavailable(world):
         world.accept(world.message())
 
 
-def test_a_full_store_evicts_nothing_and_recovers(new_store):
-    with new_store(capacity=2, share=2) as store:
-        world = World(store)
-        first = world.message()
-        assert [world.accept(first), world.accept(world.call())] == ["ok", "ok"]
-        with pytest.raises(tl.Unavailable, match="full"):
-            world.accept(world.message())
-        assert world.accept(first) == "replayed"
-        purge_at(world, NOW + 2 * HOUR)
-        assert world.accept(world.message()) == "ok"
+def test_a_full_store_evicts_nothing_and_recovers(place):
+    world = place.world(capacity=2, share=2)
+    first = world.message()
+    assert [world.accept(first), world.accept(world.call())] == ["ok", "ok"]
+    with pytest.raises(tl.Unavailable, match="full"):
+        world.accept(world.message())
+    assert world.accept(first) == "replayed"
+    purge_at(world, NOW + 2 * HOUR)
+    assert world.accept(world.message()) == "ok"
 
 
-def test_new_identities_under_one_link_share_its_room(new_store):
-    with new_store(capacity=12) as store:
-        world = World(store)
-        parent = world.grant(depth=1)
+def test_new_identities_under_one_link_share_its_room(place):
+    world = place.world(capacity=12)
+    parent = world.grant(depth=1)
 
-        def call_as_new_agent():
-            agent = world.agent("minted")
-            link = world.worker.delegate(agent.id, REPORTS, parent=parent)
-            return world.accept(world.call(link, by=agent))
+    def call_as_new_agent():
+        agent = world.agent("minted")
+        link = world.worker.delegate(agent.id, REPORTS, parent=parent)
+        return world.accept(world.call(link, by=agent))
 
-        assert [call_as_new_agent() for _ in "123"] == ["ok"] * 3
-        with pytest.raises(tl.Unavailable, match="share"):
-            call_as_new_agent()
-        assert world.accept(world.message()) == "ok"
+    assert [call_as_new_agent() for _ in "123"] == ["ok"] * 3
+    with pytest.raises(tl.Unavailable, match="share"):
+        call_as_new_agent()
+    assert world.accept(world.message()) == "ok"
 
 
-def test_all_strangers_share_one_room(new_store):
-    with new_store(capacity=8) as store:
-        world = World(store)
-        world.gate = world.verifier(tl.Trust([world.owner.id], strangers=True))
-        first, second, third = (world.agent("new").message(world.files.id, 1) for _ in "123")
-        assert [world.accept(first), world.accept(second)] == ["ok", "ok"]
-        with pytest.raises(tl.Unavailable, match="share"):
-            world.accept(third)
-        assert world.accept(world.message()) == "ok"
+def test_all_strangers_share_one_room(place):
+    world = place.world(capacity=8)
+    world.gate = world.verifier(tl.Trust([world.owner.id], strangers=True))
+    first, second, third = (world.agent("new").message(world.files.id, 1) for _ in "123")
+    assert [world.accept(first), world.accept(second)] == ["ok", "ok"]
+    with pytest.raises(tl.Unavailable, match="share"):
+        world.accept(third)
+    assert world.accept(world.message()) == "ok"
 
 
 def test_racing_threads_have_one_winner_and_overspend_nothing(world):
@@ -234,19 +231,18 @@ def test_racing_threads_have_one_winner_and_overspend_nothing(world):
     assert codes == {"ok": 25, "replayed": 25 * 7, "budget-exhausted": 15 * 8}
 
 
-def test_rotations_have_a_share_of_their_own(new_store):
-    with new_store(capacity=8) as store:
-        world = World(store)
-        for _ in "12":
-            world.owner.rotate()
-            purge_at(world, world.clock.now + 3 * HOUR)
-        assert world.accept(world.message()) == "ok"
-        world.clock.now += 3 * HOUR
+def test_rotations_have_a_share_of_their_own(place):
+    world = place.world(capacity=8)
+    for _ in "12":
         world.owner.rotate()
-        with pytest.raises(tl.Unavailable, match="share"):
-            world.accept(world.message())
-        world.gate.learn(world.owner.credential)  # the operator's word is always taken
-        assert world.accept(world.message()) == "ok"
+        purge_at(world, world.clock.now + 3 * HOUR)
+    assert world.accept(world.message()) == "ok"
+    world.clock.now += 3 * HOUR
+    world.owner.rotate()
+    with pytest.raises(tl.Unavailable, match="share"):
+        world.accept(world.message())
+    world.gate.learn(world.owner.credential)  # the operator's word is always taken
+    assert world.accept(world.message()) == "ok"
 
 
 def test_what_is_left_of_each_budget(world):
@@ -266,19 +262,18 @@ def test_what_is_left_of_each_budget(world):
         world.gate.remaining(world.grant(uses=1, services=[world.helper.id]))
 
 
-def test_the_first_receipt_is_kept_and_paid_for(new_store):
-    with new_store(capacity=20) as store:
-        world = World(store)
-        message = world.message(id="job")
-        world.accept(message)
-        key = (world.files.id, world.owner.id, "job")
-        store.keep_receipt(*key, bytes(32), b"for another envelope")
-        assert store.entry(*key) == (message.digest, NOW, None)
-        for receipt in (bytes(5000), b"second"):
-            store.keep_receipt(*key, message.digest, receipt)
-        assert store.entry(*key).receipt == bytes(5000)
-        with pytest.raises(tl.Unavailable, match="share"):
-            world.accept(world.message())
-        purge_at(world, NOW + 2 * HOUR)
-        assert store.entry(*key) is None
-        assert [world.accept(world.message()) for _ in "1234"] == ["ok"] * 4
+def test_the_first_receipt_is_kept_and_paid_for(place):
+    world = place.world(capacity=20)
+    message = world.message(id="job")
+    world.accept(message)
+    key = (world.files.id, world.owner.id, "job")
+    world.store.keep_receipt(*key, bytes(32), b"for another envelope")
+    assert world.store.entry(*key) == (message.digest, NOW, None)
+    for receipt in (bytes(5000), b"second"):
+        world.store.keep_receipt(*key, message.digest, receipt)
+    assert world.store.entry(*key).receipt == bytes(5000)
+    with pytest.raises(tl.Unavailable, match="share"):
+        world.accept(world.message())
+    purge_at(world, NOW + 2 * HOUR)
+    assert world.store.entry(*key) is None
+    assert [world.accept(world.message()) for _ in "1234"] == ["ok"] * 4

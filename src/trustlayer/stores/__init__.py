@@ -6,12 +6,30 @@ import re
 from trustlayer.guards.files import StrPath
 from trustlayer.stores.contract import Store
 
+_KINDS = "give a SQLite file's path, or a postgresql:// or redis:// URL"
+
 
 def open_store(url: StrPath) -> Store:
-    """The store at `url`: the path of a SQLite file, which is created if it is not there."""
+    """The store at a `postgresql://` or `redis://` URL, or in a SQLite file, made if it is new.
+
+    A URL may set the store's options, as in `redis://host/0?durable=false&timeout=2`.
+    """
     text = os.fspath(url)
-    if scheme := re.match(r"([A-Za-z][\w+.-]*)://", text):  # the rest may hold a password
-        raise ValueError(f"there is no store for {scheme[1]}:// URLs; give a SQLite file's path")
+    found = re.match(r"([A-Za-z][\w+.-]*)://", text)  # the rest may hold a password
+    scheme = found[1].lower() if found else None
+    if scheme in ("postgresql", "postgres"):
+        from trustlayer.stores.postgres import PostgresStore
+
+        return PostgresStore(text)
+    if scheme in ("redis", "rediss", "valkey", "valkeys", "unix"):
+        from trustlayer.stores.redis import RedisStore
+
+        return RedisStore(text)
+    if scheme:
+        raise ValueError(f"there is no store for {scheme}:// URLs; {_KINDS}")
+    # Or each replica would quietly get a file of its own, with the password in its name.
+    if re.search(r"://|^\W*(postgres(ql)?|rediss?|valkeys?):|(^|\s)(host|dbname|password)=", text):
+        raise ValueError(f"this looks like a mistyped URL; {_KINDS}")
     from trustlayer.stores.sqlite import SqliteStore
 
     return SqliteStore(text)

@@ -157,9 +157,14 @@ class Room(NamedTuple):
     def require(self, used: int, used_by_payer: int, needed: int) -> None:
         # Evicting a live entry to make room would let its envelope in again.
         if used_by_payer + needed > self.share:
-            raise Unavailable(f"this sender has used its share of the store, {self.share} entries")
+            raise self.lacking(share=True)
         if used + needed > self.capacity:
-            raise Unavailable(f"the store is full, at {self.capacity} entries")
+            raise self.lacking(share=False)
+
+    def lacking(self, *, share: bool) -> Unavailable:
+        if share:
+            return Unavailable(f"this sender has used its share of the store, {self.share} entries")
+        return Unavailable(f"the store is full, at {self.capacity} entries")
 
 
 def forgotten() -> Unavailable:

@@ -2,14 +2,14 @@
 
 import heapq
 import os
+import struct
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from trustlayer.errors import Code, Unavailable
 from trustlayer.identity.facts import Fact
-from trustlayer.limits import RETENTION
+from trustlayer.limits import INT_MAX, RETENTION
 from trustlayer.stores.contract import (
     PURGE_BATCH,
     STALE,
@@ -22,67 +22,66 @@ from trustlayer.stores.contract import (
     receipt_weight,
 )
 
-
-@dataclass(slots=True)
-class _Seen:
-    id_key: str
-    nonce_key: bytes
-    intent: bytes
-    digest: bytes
-    accepted_at: int
-    expires: int
-    payer: str
-    receipt: bytes | None = None
+# An entry is packed, and the large maps hold only text, bytes and numbers, so that the garbage
+# collector has nothing to walk however many ids there are.
+_ENTRY = struct.Struct("32s32sq")  # intent, digest, accepted_at; the payer follows
 
 
-@dataclass(slots=True)
-class _Counter:
-    key: bytes
-    expires: int
-    payer: str
-    spent: int = 0
+class _Endings(dict[int, dict[bytes, str]]):
+    """By the time at which they expire: keys, each with its payer."""
+
+    def __init__(self) -> None:
+        self.times: list[int] = []  # a heap
+
+    def __missing__(self, expires: int) -> dict[bytes, str]:
+        heapq.heappush(self.times, expires)
+        return self.setdefault(expires, {})
+
+    def due(self, before: int) -> Iterator[tuple[int, bytes, str]]:
+        for _ in range(PURGE_BATCH):
+            if not self.times or (expires := self.times[0]) > before:
+                return
+            key, payer = self[expires].popitem()
+            if not self[expires]:
+                del self[heapq.heappop(self.times)]
+            yield expires, key, payer
 
 
 class _Book:
     """What one audience remembers."""
 
     def __init__(self) -> None:
-        self.by_id: dict[str, _Seen] = {}
-        self.by_nonce: dict[bytes, _Seen] = {}
-        self.counters: dict[bytes, _Counter] = {}
+        self.by_id: dict[str, bytes] = {}
+        self.by_nonce: dict[bytes, str] = {}  # to the key in `by_id`
+        self.extended: dict[str, int] = {}  # the latest exp of a refused retry
+        self.receipts: dict[str, bytes] = {}
+        self.counters: dict[bytes, int] = {}
+        self.entry_endings, self.counter_endings = _Endings(), _Endings()
+        self.next_ending = INT_MAX  # nothing expires sooner
         self.facts: list[Fact] = []
         self.known: set[Fact] = set()
         self.latest_fact: dict[str, int] = {}  # by subject, its position from 1
         self.horizon = -1  # the greatest exp that was deleted
         self.used = 0
         self.used_by: dict[str, int] = {}
-        self.ending: dict[int, list[_Seen | _Counter]] = {}
-        self.endings: list[int] = []  # a heap of the keys of `ending`
-
-    def schedule(self, item: _Seen | _Counter) -> None:
-        if item.expires not in self.ending:
-            self.ending[item.expires] = []
-            heapq.heappush(self.endings, item.expires)
-        self.ending[item.expires].append(item)
 
     def purge(self, before: int) -> None:
-        for _ in range(PURGE_BATCH):
-            if not self.endings or self.endings[0] > before:
-                return
-            items = self.ending[self.endings[0]]
-            item = items.pop()
-            if not items:
-                del self.ending[heapq.heappop(self.endings)]
-            if item.expires > before:  # a retry has extended it
-                self.schedule(item)
+        for expires, nonce_key, payer in self.entry_endings.due(before):
+            id_key = self.by_nonce[nonce_key]
+            expires = max(expires, self.extended.pop(id_key, expires))
+            if expires > before:
+                self.entry_endings[expires][nonce_key] = payer
                 continue
-            if isinstance(item, _Seen):
-                del self.by_id[item.id_key], self.by_nonce[item.nonce_key]
-                self.use(item.payer, -receipt_weight(item.receipt or b""))
-            else:
-                del self.counters[item.key]
-            self.horizon = max(self.horizon, item.expires)
-            self.use(item.payer, -1)
+            del self.by_id[id_key], self.by_nonce[nonce_key]
+            self.horizon = max(self.horizon, expires)
+            self.use(payer, -1 - receipt_weight(self.receipts.pop(id_key, b"")))
+        for expires, key, payer in self.counter_endings.due(before):
+            del self.counters[key]
+            self.horizon = max(self.horizon, expires)
+            self.use(payer, -1)
+        self.next_ending = min(
+            self.entry_endings.times[:1] + self.counter_endings.times[:1] + [INT_MAX]
+        )
 
     def use(self, payer: str, entries: int) -> None:
         self.used += entries
@@ -102,54 +101,56 @@ class _Book:
                 self.latest_fact[fact.subject] = len(self.facts)
 
     def admit(self, claim: Claim, room: Room, record: bool) -> Refusal | None:
-        if record and self.endings and self.endings[0] <= claim.now - RETENTION:
-            self.purge(claim.now - RETENTION)
+        issuer, now, first, payer = claim.issuer, claim.now, claim.first_expiry, claim.payer
+        charges, learns = claim.charges, claim.learns
+        if record and now - RETENTION >= self.next_ending:
+            self.purge(now - RETENTION)
         if claim.facts_seen != len(self.facts) and self.is_stale(claim):
             return STALE
-        if claim.first_expiry <= self.horizon:
+        if first <= self.horizon:
             return Refusal(Code.EXPIRED)
-        id_key, nonce_key = f"{claim.issuer} {claim.id}", claim.nonce + claim.issuer.encode()
+        id_key, nonce_key = f"{issuer} {claim.id}", claim.nonce + issuer.encode()
         if id_key in self.by_id or nonce_key in self.by_nonce:
-            return _repeat(claim, self.by_nonce.get(nonce_key), self.by_id.get(id_key), record)
+            return self.repeat(claim, self.by_nonce.get(nonce_key), id_key, record)
         needed = 1
-        for position, charge in enumerate(claim.charges):
-            counter = self.counters.get(charge.key)
-            spent = counter.spent if counter else 0
+        for position, charge in enumerate(charges) if charges else ():
+            spent = self.counters.get(charge.key, 0)
             if spent + charge.amount > charge.limit:
                 return Refusal(Code.BUDGET_EXHAUSTED, charge=position, spent=spent)
-            needed += counter is None
-        room.require(self.used, self.used_by.get(claim.payer, 0), needed)
-        if claim.learns:
-            room.require(
-                self.used + needed, self.used_by.get(claim.fact_payer, 0), len(claim.learns)
-            )
+            needed += charge.key not in self.counters
+        used_by_payer = self.used_by.get(payer, 0)
+        room.require(self.used, used_by_payer, needed)
+        if learns:
+            room.require(self.used + needed, self.used_by.get(claim.fact_payer, 0), len(learns))
         if not record:
             return None
-        self.use(claim.payer, needed)
-        self.by_id[id_key] = self.by_nonce[nonce_key] = seen = _Seen(
-            id_key, nonce_key, claim.intent, claim.digest, claim.now, claim.expires, claim.payer
-        )
-        self.schedule(seen)
-        for charge in claim.charges:
+        self.by_id[id_key] = _ENTRY.pack(claim.intent, claim.digest, now) + payer.encode()
+        self.by_nonce[nonce_key] = id_key
+        self.entry_endings[claim.expires][nonce_key] = payer
+        if first < self.next_ending:
+            self.next_ending = first
+        self.used += needed
+        self.used_by[payer] = used_by_payer + needed
+        for charge in charges:
             if charge.key not in self.counters:
-                self.counters[charge.key] = _Counter(charge.key, charge.expires, claim.payer)
-                self.schedule(self.counters[charge.key])
-            self.counters[charge.key].spent += charge.amount
-        if claim.learns:
-            self.learn(claim.learns)
-            self.use(claim.fact_payer, len(claim.learns))
+                self.counter_endings[charge.expires][charge.key] = payer
+            self.counters[charge.key] = self.counters.get(charge.key, 0) + charge.amount
+        if learns:
+            self.learn(learns)
+            self.use(claim.fact_payer, len(learns))
         return None
 
-
-def _repeat(claim: Claim, by_nonce: _Seen | None, by_id: _Seen | None, record: bool) -> Refusal:
-    for seen in (by_nonce, by_id):
-        if seen and record:  # or the refused retry would be accepted once the first was forgotten
-            seen.expires = max(seen.expires, claim.expires)
-    if by_nonce:
-        return Refusal(Code.REPLAYED, by_nonce.digest)
-    if by_id and by_id.intent == claim.intent:
-        return Refusal(Code.DUPLICATE, by_id.digest)
-    return Refusal(Code.ID_CONFLICT)
+    def repeat(self, claim: Claim, by_nonce: str | None, id_key: str, record: bool) -> Refusal:
+        for key in (by_nonce, id_key):
+            # Or the refused retry would be accepted once the first was forgotten.
+            if record and key and key in self.by_id:
+                self.extended[key] = max(claim.expires, self.extended.get(key, claim.expires))
+        intent, digest, _ = _ENTRY.unpack_from(self.by_id[by_nonce or id_key])
+        if by_nonce:
+            return Refusal(Code.REPLAYED, digest)
+        if intent == claim.intent:
+            return Refusal(Code.DUPLICATE, digest)
+        return Refusal(Code.ID_CONFLICT)
 
 
 class MemoryStore(Store):
@@ -186,23 +187,26 @@ class MemoryStore(Store):
 
     def entry(self, audience: str, issuer: str, id: str) -> Entry | None:
         with self._exclusive():
-            seen = self._books[audience].by_id.get(f"{issuer} {id}")
-            return Entry(seen.digest, seen.accepted_at, seen.receipt) if seen else None
+            book, key = self._books[audience], f"{issuer} {id}"
+            if key not in book.by_id:
+                return None
+            _, digest, accepted_at = _ENTRY.unpack_from(book.by_id[key])
+            return Entry(digest, accepted_at, book.receipts.get(key))
 
     def keep_receipt(
         self, audience: str, issuer: str, id: str, digest: bytes, receipt: bytes
     ) -> None:
         with self._exclusive():
-            book = self._books[audience]
-            seen = book.by_id.get(f"{issuer} {id}")
-            if seen and seen.digest == digest and seen.receipt is None:
-                seen.receipt = receipt
-                book.use(seen.payer, receipt_weight(receipt))
+            book, key = self._books[audience], f"{issuer} {id}"
+            seen = book.by_id.get(key)
+            if seen and _ENTRY.unpack_from(seen)[1] == digest and key not in book.receipts:
+                book.receipts[key] = receipt
+                book.use(seen[_ENTRY.size :].decode(), receipt_weight(receipt))
 
     def spent(self, audience: str, keys: Sequence[bytes]) -> list[int]:
         with self._exclusive():
             counters = self._books[audience].counters
-            return [counters[key].spent if key in counters else 0 for key in keys]
+            return [counters.get(key, 0) for key in keys]
 
     def close(self) -> None:
         """There is nothing to release."""

@@ -1,0 +1,248 @@
+"""What the stores on a server share. Each operation is one JSON request to a program there.
+
+The programs are postgres.sql and redis.lua. Whatever a sender chose reaches them only as a hash or
+in an encoding, and every time and amount as decimal text, since Lua's numbers are doubles.
+"""
+
+import json
+import os
+import time
+from abc import abstractmethod
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import Any, ClassVar, TypeVar
+from urllib.parse import quote
+
+from trustlayer.errors import Code, Unavailable
+from trustlayer.identity.facts import Fact
+from trustlayer.identity.keys import require_id
+from trustlayer.limits import RETENTION
+from trustlayer.stores.address import Address
+from trustlayer.stores.contract import (
+    PURGE_BATCH,
+    STALE,
+    Claim,
+    Entry,
+    Refusal,
+    Room,
+    Store,
+    Verdict,
+    audience_of,
+    forgotten,
+    raising,
+    receipt_weight,
+)
+
+T = TypeVar("T")
+
+VERSION = 1  # of the requests, and of what the programs keep
+BATCH = 1000  # claims in one request, so that none holds the server for long
+
+_BEGIN = "`trustlayer store begin URL --audience {audience}`, or store.begin(audience)"
+_START_OVER = f"follow docs/stores.md on starting over, which ends with {_BEGIN}"
+_FAULTS = {
+    "empty": "it holds nothing for this audience, so it is new or has lost its data. "
+    f"If it is new, run once {_BEGIN}. If not, see docs/stores.md on starting over",
+    "lost": f"it has lost writes that it had acknowledged; {_START_OVER}",
+    "doubtful": f"it restarted or failed over in a way that can lose writes; {_START_OVER}",
+    "replaced": "it has lost what this process saw there, or was started over; "
+    "see docs/stores.md on starting over, and restart this process",
+    "version": "its schema is from another release; upgrade trustlayer",
+}
+
+
+class Unfit(Exception):
+    """The server answers, but cannot be relied on."""
+
+
+class RemoteStore(Store):
+    _SCHEMES: ClassVar[tuple[str, ...]]
+    _ERRORS: ClassVar[tuple[type[Exception], ...]]
+
+    def __init__(
+        self, url: str, durable: bool, timeout: float, capacity: int, share: int | None
+    ) -> None:
+        self._address = Address(url, self._SCHEMES)
+        option = self._address.options.get
+        self._durable, self._timeout = option("durable", durable), option("timeout", timeout)
+        if not 0 < self._timeout <= 86400:
+            raise ValueError("timeout is a positive number of seconds, up to a day")
+        self._room = Room.of(option("capacity", capacity), option("share", share))
+        # By audience, the latest point in the server's history that this process has seen.
+        self._marks: dict[str, tuple[str, int, str]] = {}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._address}>"
+
+    @abstractmethod
+    def _exchange(
+        self, audience: str, request: str, deadline: float, sending: Callable[[], None]
+    ) -> bytes:
+        """Run a request at most once. Call `sending` before the first byte of it leaves."""
+
+    def begin(self, audience: str) -> bool:
+        """Take what the server now holds for `audience`, even nothing, as all there is to know.
+
+        Run it by hand, on a new Redis or after a loss. In start-up code it would hide every loss.
+        Returns False, having changed nothing, if the store was in order.
+        """
+        return bool(self._ask(require_id(audience, "audience"), "begin", write=True))
+
+    def admit(self, claim: Claim, *, record: bool = True) -> Refusal | None:
+        return raising(self._judge(claim.audience, [claim], record)[0])
+
+    def admit_all(self, claims: Sequence[Claim]) -> list[Verdict]:
+        if not claims:
+            return []
+        audience = audience_of(claims)
+        verdicts = self._judge(audience, claims[:BATCH], True)
+        try:
+            for start in range(BATCH, len(claims), BATCH):
+                verdicts += self._judge(audience, claims[start : start + BATCH], True)
+        except Unavailable as error:  # what was accepted so far must still reach the caller
+            verdicts += [error] * (len(claims) - len(verdicts))
+        return verdicts
+
+    def _judge(self, audience: str, claims: Sequence[Claim], record: bool) -> list[Verdict]:
+        answers = self._ask(
+            audience,
+            "admit",
+            write=record,
+            claims=[_encode(claim) for claim in claims],
+            purge=PURGE_BATCH + sum(1 + len(claim.charges) for claim in claims),
+            **self._room._asdict(),
+        )
+        return [self._verdict(*answer.split()) for answer in answers]
+
+    def _verdict(self, word: str, *details: str) -> Verdict:
+        match word:
+            case "ok":
+                return None
+            case "stale":
+                return STALE
+            case "forgotten":
+                return forgotten()
+            case "share" | "full":
+                return self._room.lacking(share=word == "share")
+            case Code.BUDGET_EXHAUSTED:
+                return Refusal(Code(word), charge=int(details[0]), spent=int(details[1]))
+        return Refusal(Code(word), bytes.fromhex(details[0]) if details else None)
+
+    def learn(self, audience: str, facts: Sequence[Fact]) -> None:
+        self._ask(audience, "learn", write=True, learns=_encode_facts(audience, facts))
+
+    def facts(self, audience: str, after: int) -> Sequence[Fact]:
+        return [Fact(*json.loads(text)) for text in self._ask(audience, "facts", after=after)]
+
+    def entry(self, audience: str, issuer: str, id: str) -> Entry | None:
+        found = self._ask(audience, "entry", id=_key("id", audience, issuer, id))
+        if not found:
+            return None
+        digest, accepted_at, receipt = found
+        kept = None if receipt is None else b64decode(receipt)
+        return Entry(bytes.fromhex(digest), int(accepted_at), kept)
+
+    def keep_receipt(
+        self, audience: str, issuer: str, id: str, digest: bytes, receipt: bytes
+    ) -> None:
+        self._ask(
+            audience,
+            "keep",
+            write=True,
+            id=_key("id", audience, issuer, id),
+            digest=digest.hex(),
+            receipt=b64encode(receipt).decode(),
+            weight=receipt_weight(receipt),
+        )
+
+    def spent(self, audience: str, keys: Sequence[bytes]) -> list[int]:
+        counters = [_key("counter", audience, key.hex()) for key in keys]
+        return [int(text) for text in self._ask(audience, "spent", keys=counters)]
+
+    def _ask(self, audience: str, op: str, *, write: bool = False, **fields: Any) -> Any:
+        name = quote(audience, safe=":")
+        fields |= {"op": op, "write": write, "version": VERSION, "audience": name}
+        if op == "begin" or audience not in self._marks:
+            fields["new_epoch"] = os.urandom(8).hex()
+        else:
+            fields["epoch"], fields["writes"], fields["run"] = self._marks[audience]
+        request, sent = json.dumps(fields, separators=(",", ":")), list[bool]()
+        reply = self._reporting(
+            lambda deadline: json.loads(
+                self._exchange(name, request, deadline, lambda: sent.append(True))
+            ),
+            lambda: write and bool(sent),
+        )
+        if "fault" in reply:
+            raise self._unavailable(_FAULTS[reply["fault"]].format(audience=name))
+        if reply.get("epoch") and op != "begin":
+            self._advance(audience, (reply["epoch"], int(reply["writes"]), reply["run"]))
+        return reply["result"]
+
+    def _advance(self, audience: str, mark: tuple[str, int, str]) -> None:
+        # Replies overtake each other. No lock, which a fork could copy while it is held.
+        while (known := self._marks.setdefault(audience, mark))[0] == mark[0] and known < mark:
+            if self._marks[audience] is known:
+                self._marks[audience] = mark
+
+    def _reporting(
+        self, work: Callable[[float], T], in_doubt: Callable[[], bool] = lambda: False
+    ) -> T:
+        try:
+            return work(time.monotonic() + self._timeout)
+        except TimeoutError:
+            reason = f"timed out after {self._timeout} s"
+        except (Unfit, OSError, ValueError, *self._ERRORS) as error:
+            reason = self._address.censor(str(error)) or type(error).__name__
+        if in_doubt():
+            reason = f"{reason.rstrip('.')}; it is unknown whether the request was recorded"
+        # Raised out here, so that no driver's error, which may hold the password, is chained to it.
+        raise self._unavailable(reason)
+
+    def _unavailable(self, reason: str) -> Unavailable:
+        return Unavailable(f"cannot use the store {self._address}: {reason}")
+
+
+def _key(*parts: str) -> str:
+    """160 bits. Only the last part may hold a space, so different parts never join alike."""
+    return sha256(" ".join(parts).encode(errors="surrogatepass")).hexdigest()[:40]
+
+
+def _encode(claim: Claim) -> dict[str, Any]:
+    audience = claim.audience
+    return {
+        "id": _key("id", audience, claim.issuer, claim.id),
+        "nonce": _key("nonce", audience, claim.issuer, claim.nonce.hex()),
+        "intent": claim.intent.hex(),
+        "digest": claim.digest.hex(),
+        "now": str(claim.now),
+        "purge_to": str(claim.now - RETENTION),
+        "expires": str(claim.expires),
+        "first_expiry": str(claim.first_expiry),
+        "payer": _key("payer", audience, claim.payer),
+        "fact_payer": _key("payer", audience, claim.fact_payer) if claim.learns else "",
+        "charges": [
+            {
+                "key": _key("counter", audience, charge.key.hex()),
+                "amount": str(min(charge.amount, charge.limit)),  # a greater one is never charged
+                "most": str(max(charge.limit - charge.amount, -1)),  # that may be spent already
+                "expires": str(charge.expires),
+            }
+            for charge in claim.charges
+        ],
+        "learns": _encode_facts(audience, claim.learns),
+        "facts_seen": claim.facts_seen,
+        "subjects": [_key("subject", audience, subject) for subject in set(claim.subjects)],
+    }
+
+
+def _encode_facts(audience: str, facts: Sequence[Fact]) -> list[dict[str, str]]:
+    return [
+        {
+            "text": (text := json.dumps(fact)),
+            "key": _key("fact", audience, text),
+            "subject": _key("subject", audience, fact.subject),
+        }
+        for fact in facts
+    ]
