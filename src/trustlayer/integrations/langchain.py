@@ -1,0 +1,148 @@
+"""Confine the tools of a LangChain agent, or of a LangGraph `ToolNode`, to a grant."""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from trustlayer.enforcement import Outcome
+from trustlayer.errors import ApprovalRequired, Code
+from trustlayer.extras import requires
+from trustlayer.integrations.holder import (
+    Holder,
+    Refused,
+    ToolUse,
+    approval_request,
+    require_holder,
+)
+
+with requires("langchain"):
+    from langchain.agents.middleware import AgentMiddleware
+    from langchain_core.messages import ToolMessage
+    from langchain_core.tools import BaseTool, StructuredTool, Tool
+    from langchain_core.tools.base import _get_runnable_config_param
+    from langgraph.errors import GraphInterrupt, ParentCommand
+    from langgraph.prebuilt.tool_node import ToolCallRequest, _get_all_injected_args
+    from langgraph.types import interrupt
+
+__all__ = ["GrantMiddleware", "Holder"]
+
+_WAYS_IN = ("invoke", "ainvoke", "run", "arun")
+
+
+class GrantMiddleware(AgentMiddleware[Any, Any]):
+    """Runs a tool only if the holder's grant allows it. List it last among the middleware.
+
+    With `pause`, a call that needs approval interrupts the graph; resume it with the approvals.
+    """
+
+    def __init__(self, holder: Holder, *, pause: bool = False) -> None:
+        super().__init__()
+        self._holder, self._ask = require_holder(holder), _pause if pause else None
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
+    ) -> Any:
+        """The hook for `invoke` and `stream`, and for `ToolNode(wrap_tool_call=)`."""
+        guarded = self._guarded(request)
+        return guarded if isinstance(guarded, ToolMessage) else handler(guarded)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        """The hook for `ainvoke` and `astream`, and for `ToolNode(awrap_tool_call=)`."""
+        guarded = self._guarded(request)
+        return guarded if isinstance(guarded, ToolMessage) else await handler(guarded)
+
+    def _guarded(self, request: ToolCallRequest) -> ToolCallRequest | ToolMessage:
+        """The request with a copy of its tool that asks the guard.
+
+        The hook itself sees only what the model wrote. Validators, aliases and defaults come
+        later, so the check stands at `_run`, where the arguments are final.
+        """
+        tool = request.tool
+        if tool is None:  # later middleware could supply one, unchecked
+            return _error(request, Refused(Code.UNSUPPORTED, "there is no such tool"))
+        if not _goes_through_run(tool):
+            hint = "this tool replaces invoke or run, so its calls cannot be checked"
+            return _error(request, Refused(Code.UNSUPPORTED, hint))
+        has_artifact = tool.response_format == "content_and_artifact"
+
+        def use(method: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> ToolUse:
+            return ToolUse(
+                self._holder,
+                tool.name,
+                _arguments(tool, method, args, kwargs),
+                key=_key(request),
+                ask=self._ask,
+                pauses=(GraphInterrupt, ParentCommand),
+                judge=functools.partial(_judge, has_artifact),
+            )
+
+        def refuse(refusal: Refused) -> Any:
+            message = _error(request, refusal)
+            return (message, None) if has_artifact else message
+
+        @functools.wraps(tool._run)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return use(tool._run, args, kwargs).run(lambda: tool._run(*args, **kwargs))
+            except Refused as refusal:
+                return refuse(refusal)
+
+        @functools.wraps(tool._arun)
+        async def arun(*args: Any, **kwargs: Any) -> Any:
+            method = tool._run if type(tool)._arun is BaseTool._arun else tool._arun
+            try:
+                return await use(method, args, kwargs).arun(lambda: tool._arun(*args, **kwargs))
+            except Refused as refusal:
+                return refuse(refusal)
+
+        copy = tool.model_copy()
+        vars(copy).update(_run=run, _arun=arun)
+        return request.override(tool=copy)
+
+
+def _goes_through_run(tool: BaseTool) -> bool:
+    known = (BaseTool, StructuredTool, Tool)
+    return all(
+        way not in vars(tool) and getattr(type(tool), way) in [getattr(k, way) for k in known]
+        for way in _WAYS_IN
+    )
+
+
+def _arguments(
+    tool: BaseTool, method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    # Only what the framework overwrites is left out, so the model cannot hide a value there.
+    injected = _get_all_injected_args(tool)
+    theirs = {*injected.all_injected_keys, injected.runtime, _get_runnable_config_param(method)}
+    theirs |= {"run_manager"} & set(inspect.signature(method).parameters)
+    named = dict(zip(list(tool.args)[: len(args)], args, strict=True)) if args else {}
+    return named | {name: value for name, value in kwargs.items() if name not in theirs}
+
+
+def _key(request: ToolCallRequest) -> object:
+    # Models reuse ids such as "call_0". A task's id changes with each step, but not on a resume.
+    task = getattr(request.runtime, "execution_info", None)
+    if task is None:
+        return None
+    call = request.tool_call
+    return [task.thread_id, task.checkpoint_ns, task.task_id, call["id"], call["args"]]
+
+
+def _judge(has_artifact: bool, result: Any) -> tuple[Outcome, Any]:
+    if has_artifact and isinstance(result, tuple) and result:
+        result = result[0]
+    if isinstance(result, ToolMessage):
+        return "failure" if result.status == "error" else "success", result.content
+    return "success", result
+
+
+def _pause(asked: ApprovalRequired) -> Any:
+    return interrupt({"trustlayer": approval_request(asked)})
+
+
+def _error(request: ToolCallRequest, refusal: Refused) -> ToolMessage:
+    call = request.tool_call
+    return ToolMessage(str(refusal), name=call["name"], tool_call_id=call["id"], status="error")

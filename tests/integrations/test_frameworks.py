@@ -1,0 +1,163 @@
+"""What every framework adapter promises, against each real framework."""
+
+import functools
+import itertools
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import pytest
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
+from scripted_agents import DRIVERS, Office, code_in, on_a_loop
+
+import trustlayer as tl
+
+PAY = {"pay": {"amount": tl.Range(max=50, total=60)}}
+
+
+@pytest.fixture
+def office():
+    return Office()
+
+
+@pytest.fixture(params=DRIVERS)
+def drive(request, office):
+    def as_async(tool):
+        @functools.wraps(tool)
+        async def same(*args, **kwargs):
+            return tool(*args, **kwargs)
+
+        return same
+
+    def drive(holder, tool, *turns):
+        tool = as_async(tool) if request.param.endswith("async") else tool
+        told = DRIVERS[request.param](holder, [tool], [(tool.__name__, args) for args in turns])
+        assert not office.store.blocked_the_loop
+        return [code_in(text) for text in told]
+
+    return drive
+
+
+@pytest.fixture
+def pay(office):
+    def pay(amount: int) -> str:
+        """Pay."""
+        office.ran.append((amount, tl.current_request().issuer))
+        return f"paid {amount}"
+
+    return pay
+
+
+def test_a_refusal_reaches_the_model_and_the_tool_does_not_run(office, drive, pay):
+    told = drive(office.holder(PAY), pay, {"amount": 40}, {"amount": 51}, {"amount": 30})
+    assert told == ["paid 40", "out-of-scope", "budget-exhausted"]
+    assert office.ran == [(40, office.worker.id)]
+    assert office.outcomes == ["success", "denied", "denied"]
+    assert office.receipts[0].body.result.matches("paid 40")
+
+
+def test_the_same_call_in_a_later_turn_or_run_is_a_new_call(office, drive, pay):
+    holder = office.holder(PAY)
+    for _ in range(2):
+        assert drive(holder, pay, {"amount": 5}, {"amount": 5}) == ["paid 5"] * 2
+    assert office.guard.verifier.remaining(holder.grant)[0].left == 40
+
+
+def test_a_coerced_value_is_checked_as_the_tool_gets_it(office, drive, pay):
+    assert drive(office.holder({"pay": {"amount": tl.Text()}}), pay, {"amount": "900"}) == [
+        "out-of-scope"
+    ]
+    assert drive(office.holder(PAY), pay, {"amount": "7"}) == ["paid 7"]
+    assert office.receipts[-1].request.body.args == {"amount": 7}
+
+
+def test_a_validator_runs_once_and_before_the_check(office, drive):
+    def pay(amount: Annotated[int, AfterValidator(lambda amount: amount * 10)]) -> str:
+        """Pay."""
+        return f"paid {amount}"
+
+    told = drive(office.holder(PAY), pay, {"amount": 6}, {"amount": 2})
+    assert told == ["out-of-scope", "paid 20"]
+
+
+def test_a_default_is_checked(office, drive):
+    def wipe(path: Path = Path("/")) -> str:
+        """Wipe."""
+        return str(path)
+
+    holder = office.holder({"wipe": {"path": tl.Maybe(tl.Under("/tmp"))}})
+    assert drive(holder, wipe, {}, {"path": "/tmp/a"}) == ["out-of-scope", "/tmp/a"]
+
+
+def test_a_model_is_checked_whole_as_the_tool_gets_it(office, drive):
+    class Order(BaseModel):
+        to: str = Field(exclude=True)
+        number: int = Field(default_factory=itertools.count(1).__next__)
+
+    def send(order: Order, note: str) -> str:
+        """Send."""
+        office.ran.append({"to": order.to, "number": order.number})
+        return "sent"
+
+    assert drive(office.holder(["send"]), send, {"order": {"to": "x"}, "note": ""}) == ["sent"]
+    assert [office.receipts[0].request.body.args["order"]] == office.ran
+
+
+def test_what_cannot_be_signed_is_refused(office, drive, pay):
+    def login(word: SecretStr) -> str:
+        """Log in."""
+        return "in"
+
+    assert drive(office.holder(["*"]), login, {"word": "x"}) == ["malformed"]
+    assert drive(office.holder(["*"]), pay, {"amount": 2**70}) == ["malformed"]
+    assert office.ran == office.saved == []
+
+
+def test_a_store_that_is_down_runs_nothing(office, drive, pay):
+    office.store.down = True
+    assert drive(office.holder(PAY), pay, {"amount": 1}) == ["unavailable"]
+    assert office.ran == []
+
+
+def test_a_tool_that_raises_gets_a_failure_receipt(office, drive):
+    def crash() -> str:
+        """Crash."""
+        raise ZeroDivisionError("hunter2")
+
+    with suppress(ZeroDivisionError):  # each framework keeps its own way with errors
+        assert "hunter2" not in drive(office.holder(["crash"]), crash, {})[0]
+    assert [(r.body.outcome, r.body.reason) for r in office.receipts] == [
+        ("failure", "ZeroDivisionError")
+    ]
+
+
+def test_a_sub_agent_is_held_to_its_narrower_grant(office, drive, pay):
+    holder = office.holder(PAY, depth=1)
+    narrow = holder.delegate(office.helper, {"pay": {"amount": tl.Range(max=10)}})
+    assert drive(narrow, pay, {"amount": 11}, {"amount": 10}) == ["out-of-scope", "paid 10"]
+    assert office.ran == [(10, office.helper.id)]
+    assert office.guard.verifier.remaining(holder.grant)[0].left == 50
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_person_is_asked_and_only_what_they_approve_runs(office, drive, pay, is_async):
+    def ask(asked):
+        assert is_async or not on_a_loop()
+        amount = tl.inspect(asked.request).body.args["amount"]
+        approver = {1: office.person, 2: office.helper}.get(amount)
+        return approver and approver.approve(asked.request)
+
+    async def ask_later(asked):
+        return ask(asked)
+
+    holder = office.holder(PAY, ask=ask_later if is_async else ask, approve="pay")
+    told = drive(holder, pay, {"amount": 2}, {"amount": 3}, {"amount": 1})
+    assert told == ["approval-required", "approval-required", "paid 1"]
+    assert [approval.issuer for approval in office.receipts[-1].request.approvals] == [
+        office.person.id
+    ]
+
+
+def test_with_nobody_to_ask_the_model_is_told(office, drive, pay):
+    assert drive(office.holder(PAY, approve="pay"), pay, {"amount": 1}) == ["approval-required"]
+    assert office.ran == []
