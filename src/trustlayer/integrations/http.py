@@ -1,0 +1,127 @@
+"""Sign a request of httpx or requests, and check the receipt that comes with its response."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import urlsplit
+
+from trustlayer.agent import Agent
+from trustlayer.auditing import audit, inspect
+from trustlayer.checks.trust import Trust
+from trustlayer.checks.verified import Verified
+from trustlayer.display import quote
+from trustlayer.envelope.wire import Data, Envelope
+from trustlayer.errors import ApprovalRequired, Code, OutcomeUnknown, Rejected
+from trustlayer.integrations.http_binding import (
+    CALL_HEADER,
+    RECEIPT_HEADER,
+    SALT_HEADER,
+    action_of,
+    arguments_of,
+    json_of,
+    result_of,
+)
+from trustlayer.receipts.bodies import Receipt
+from trustlayer.times import Duration
+
+__all__ = ["check_response", "sign_request"]
+
+
+def sign_request(
+    request: Any,
+    agent: Agent,
+    to: str,
+    *,
+    grant: Data | None = None,
+    show_json: bool = False,
+    ttl: Duration = 300,
+    id: str | None = None,
+    approvals: Iterable[Data] = (),
+) -> Envelope:
+    """Add a call for the service `to` to an `httpx.Request` or a `requests.PreparedRequest`.
+
+    Keep the call that this returns for `check_response`. `show_json` puts the body's value in the
+    call, for a scope to restrict, and so in the receipt.
+    """
+    url, body = urlsplit(str(request.url)), _body(request)
+    args = arguments_of(url.path or "/", url.query, request.headers, body)
+    if show_json:
+        args["json"] = json_of(request.headers, body)
+    action = action_of(request.method)
+    call = agent.call(to, action, args, grant=grant, ttl=ttl, id=id, approvals=approvals)
+    request.headers[CALL_HEADER] = str(call)
+    return call
+
+
+def check_response(response: Any, call: Envelope, trust: Trust) -> Verified[Receipt]:
+    """The receipt in which the service vouches for this very response to `call`.
+
+    Its outcome may be a failure. A signed refusal is raised as `Rejected`, with `.receipt`.
+    With no receipt nothing is proved, not even that the request was refused: `OutcomeUnknown`.
+    """
+    if not isinstance(call, Envelope):
+        raise TypeError("call is the envelope that sign_request returned")
+    if RECEIPT_HEADER not in response.headers:
+        code, hint = _claimed_refusal(response)
+        raise OutcomeUnknown(code, f"status {response.status_code} came with no receipt{hint}")
+    receipt = audit(response.headers[RECEIPT_HEADER], Receipt, trust)
+    if receipt.request.digest != call.digest:
+        if receipt.request.intent != inspect(call).intent:
+            raise Rejected(Code.WRONG_AUDIENCE, "the receipt answers another request")
+        if receipt.body.outcome == "denied":  # an old denial must not hide a later success
+            raise Rejected(Code.WRONG_AUDIENCE, "the receipt answers another attempt")
+        raise _refusal(Code.DUPLICATE, "this request has already run", receipt)
+    if receipt.body.outcome == "denied":
+        hint = f"the service refused{_claimed_refusal(response)[1]}"
+        raise _refusal(_code(receipt.body.reason, Code.UNSUPPORTED), hint, receipt)
+    if not _vouches_for(receipt.body, response):
+        if _claimed_refusal(response)[0] is Code.REPLAYED:
+            raise _refusal(Code.REPLAYED, "this request has already run", receipt)
+        raise Rejected(Code.BAD_SIGNATURE, "the response is not the one that its receipt names")
+    return receipt
+
+
+def _body(request: Any) -> bytes:
+    if hasattr(request, "body"):
+        if isinstance(request.body, str):  # fixed now, since its encoding is the transport's choice
+            request.body = request.body.encode()
+            request.headers["Content-Length"] = str(len(request.body))
+        body = b"" if request.body is None else request.body
+    elif not hasattr(type(request), "content"):
+        raise TypeError("expected an httpx.Request or a requests.PreparedRequest")
+    else:
+        body = request.read() if isinstance(request.stream, Iterable) else None
+    if not isinstance(body, bytes):
+        raise TypeError("this body is a stream; read it into bytes, so that it can be signed")
+    return body
+
+
+def _vouches_for(receipt: Receipt, response: Any) -> bool:
+    if receipt.result is None:
+        return False
+    result = result_of(response.status_code, response.headers, response.content)
+    try:
+        salt = bytes.fromhex(response.headers.get(SALT_HEADER, ""))
+        return receipt.result.matches(result, salt=salt or None)
+    except ValueError:
+        return False
+
+
+def _claimed_refusal(response: Any) -> tuple[Code, str]:
+    try:
+        said = json.loads(response.content)
+        return _code(said["code"], Code.MISSING_PROOF), f"; unsigned: {quote(said['hint'], 400)}"
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return Code.MISSING_PROOF, ""
+
+
+def _code(text: object, otherwise: Code) -> Code:
+    return next((code for code in Code if code == text), otherwise)
+
+
+def _refusal(code: Code, hint: str, receipt: Verified[Receipt]) -> Rejected:
+    error = (ApprovalRequired if code is Code.APPROVAL_REQUIRED else Rejected)(code, hint)
+    error.receipt = receipt.envelope
+    if isinstance(error, ApprovalRequired):
+        error.request = receipt.request.envelope
+    return error

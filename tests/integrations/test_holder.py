@@ -1,0 +1,102 @@
+import asyncio
+import dataclasses
+import datetime
+import enum
+import subprocess
+import sys
+from decimal import Decimal
+
+import pytest
+from scripted_agents import Office
+
+import trustlayer as tl
+from trustlayer.integrations.holder import Holder, Refused, ToolUse
+from trustlayer.integrations.plain import plain
+
+OPTIONAL = (
+    "a2a agents httpx langchain langchain_core langgraph mcp openai psycopg pydantic_ai redis "
+    "requests starlette uvicorn"
+)
+
+
+def python(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, encoding="utf-8")
+    return done.stdout, done.stderr
+
+
+def test_the_core_imports_no_optional_package():
+    out, err = python(
+        "import sys, trustlayer, trustlayer.cli\n"
+        "from trustlayer import *\n"
+        "from trustlayer.integrations import asgi, holder, http\n"
+        f"print(sorted(set(sys.modules) & set({OPTIONAL!r}.split())))"
+    )
+    assert out == "[]\n", err
+
+
+@pytest.mark.parametrize("extra", ["langchain", "openai-agents", "pydantic-ai"])
+def test_a_missing_extra_gives_the_install_command(extra):
+    _, err = python(
+        f"import sys; sys.modules.update(dict.fromkeys({OPTIONAL!r}.split()))\n"
+        f"import trustlayer.integrations.{extra.replace('-', '_')}"
+    )
+    assert f"pip install '.[{extra}]'" in err.splitlines()[-1]
+
+
+def test_misuse_is_refused_at_once():
+    office = Office()
+    holder = office.holder({"pay": {"amount": tl.Range(max=5)}}, depth=1)
+    with pytest.raises(ValueError):
+        holder.delegate(office.helper, ["pay"])
+    with pytest.raises(TypeError):
+        holder.delegate(office.helper.id, {"pay": {"amount": 1}})
+    with pytest.raises(ValueError):
+        Holder(office.helper, holder.grant, office.guard)
+    with pytest.raises(TypeError):
+        Holder(office.worker, holder.grant, office.guard.verifier)
+
+
+def test_a_call_accepted_after_its_task_was_cancelled_gets_a_receipt():
+    office = Office()
+    use = ToolUse(office.holder(["pay"]), "pay", {})
+
+    async def cancel_meanwhile():
+        office.store.go_on.clear()
+        task = asyncio.create_task(use.arun(lambda: asyncio.to_thread(office.ran.append, 1)))
+        await asyncio.to_thread(office.store.entered.wait)
+        task.cancel()
+        office.store.go_on.set()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(cancel_meanwhile())
+    assert (office.ran, office.outcomes) == ([], ["cancelled"])
+
+
+def test_a_use_that_is_still_running_is_not_run_again():
+    office = Office()
+    use = ToolUse(office.holder(["pay"]), "pay", {}, key=1)
+    with pytest.raises(Refused, match="duplicate"):
+        use.run(lambda: use.run(lambda: office.ran.append(1)))
+    assert office.ran == []
+
+
+def test_a_result_that_cannot_be_hashed_still_gets_a_receipt():
+    office = Office()
+    assert ToolUse(office.holder(["pay"]), "pay", {}).run(lambda: print) is print
+    assert [(r.body.outcome, r.body.result) for r in office.receipts] == [("success", None)]
+
+
+def test_typed_values_have_a_plain_form():
+    point = dataclasses.make_dataclass("Point", ["x"])
+    colour = enum.Enum("Colour", {"RED": "red"})
+    typed = (point({2, 1}), colour.RED, Decimal("1.10"), datetime.date(2030, 1, 2), {1: b"a"})
+    assert plain(typed) == [{"x": [1, 2]}, "red", "1.10", "2030-01-02", {"1": b"a"}]
+
+
+def test_a_value_that_its_plain_form_would_not_tell_is_refused():
+    loop = []
+    loop.append(loop)
+    for value in (loop, {1: "a", "1": "b"}, iter([1]), object()):
+        with pytest.raises((TypeError, ValueError)):
+            plain(value)
