@@ -1,0 +1,64 @@
+"""Who is behind a request, as the executor and the task store see it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from a2a.auth.user import User
+from a2a.server.agent_execution import RequestContext
+from a2a.server.context import ServerCallContext
+
+from trustlayer import Accepted, Delegation, Verified
+from trustlayer.integrations.a2a.binding import URI
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What was verified. Only a `principal` is authority; an unsigned peer has no `request`.
+
+    `delegation` is a grant that the sender made to this service and handed over with the message.
+    """
+
+    request: Accepted[Any] | None = None
+    delegation: Verified[Delegation] | None = None
+
+    @property
+    def signed(self) -> bool:
+        return self.request is not None
+
+    @property
+    def sender(self) -> str | None:
+        return self.request.issuer if self.request else None
+
+    @property
+    def principal(self) -> str | None:
+        return self.request.principal if self.request else None
+
+
+def caller_of(context: RequestContext | ServerCallContext) -> Caller:
+    """In an executor: who asked. LookupError if the request passed through no `GuardedHandler`."""
+    state = (context.call_context if isinstance(context, RequestContext) else context).state
+    if not isinstance(caller := state.get(URI), Caller):
+        raise LookupError("this request was not checked; give the routes a GuardedHandler")
+    return caller
+
+
+class _Owner(User):
+    def __init__(self, name: str, authenticated: bool) -> None:
+        self._name, self._authenticated = name, authenticated
+
+    @property
+    def is_authenticated(self) -> bool:
+        return self._authenticated
+
+    @property
+    def user_name(self) -> str:
+        return self._name
+
+
+def context_for(caller: Caller, context: ServerCallContext) -> ServerCallContext:
+    """The SDK's stores keep each user's tasks apart, so the sender becomes the user."""
+    if caller.sender is not None:
+        user = _Owner(caller.sender, True)
+    else:  # otherwise someone whose login name is an agent's id would get that agent's tasks
+        user = _Owner(f"unsigned:{context.user.user_name}", context.user.is_authenticated)
+    return context.model_copy(update={"user": user, "state": {**context.state, URI: caller}})

@@ -1,0 +1,122 @@
+"""The JSON that a card's signature may cover, and what each form leaves out."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from a2a.types import AgentCard
+from google.api import field_behavior_pb2  # type: ignore[import-untyped]
+from google.protobuf import json_format  # type: ignore[import-untyped]
+
+from trustlayer import Code, Rejected, limits
+from trustlayer.display import name
+from trustlayer.integrations.a2a.binding import as_json, jcs
+
+
+def load_json(text: str | bytes) -> dict[str, Any]:
+    """A JSON object that every parser reads alike. Raises ValueError, which quotes no value."""
+    try:
+        value = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not JSON: {error.msg}, at line {error.lineno}") from None
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+    if not isinstance(value, dict):
+        raise ValueError("expected a JSON object")
+    return value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Otherwise we might check the last of two addresses while a client uses the first.
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise ValueError(f"the key {name(key)} appears twice in one object")
+        fields[key] = value
+    return fields
+
+
+def parse_card(written: dict[str, Any]) -> AgentCard:
+    """Raises `Rejected`. Fields that A2A 1.0 does not have are left out."""
+    _require_shallow(written, limits.NESTING)
+    try:
+        jcs(written)
+        card: AgentCard = json_format.ParseDict(written, AgentCard(), ignore_unknown_fields=True)
+    except (json_format.ParseError, ValueError, TypeError, OverflowError) as error:
+        raise Rejected(Code.MALFORMED, f"not an agent card: {str(error)[:200]}") from None
+    return card
+
+
+def _require_shallow(value: Any, depth: int) -> None:
+    if isinstance(value, dict | list):
+        if depth == 0:
+            raise Rejected(Code.TOO_LARGE, f"the card nests more than {limits.NESTING} deep")
+        for item in value.values() if isinstance(value, dict) else value:
+            _require_shallow(item, depth - 1)
+
+
+def without_signatures(written: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in written.items() if key != "signatures"}
+
+
+def sdk_form(card: AgentCard) -> dict[str, Any]:
+    """The Python SDK drops every null and every empty text, list and object."""
+    return _pruned(without_signatures(as_json(card))) or {}
+
+
+def _pruned(value: Any) -> Any:
+    if isinstance(value, dict):
+        value = {key: kept for key, item in value.items() if (kept := _pruned(item)) is not None}
+    elif isinstance(value, list):
+        value = [kept for item in value if (kept := _pruned(item)) is not None]
+    return None if value in ("", [], {}) else value
+
+
+def specified_form(card: AgentCard) -> dict[str, Any]:
+    """Section 8.4.1 of A2A keeps empty values, and has each required field even when empty."""
+    fields = without_signatures(as_json(card))
+    _add_required(card, fields)
+    return fields
+
+
+def _add_required(proto: Any, fields: dict[str, Any]) -> None:
+    if proto.DESCRIPTOR.full_name.startswith("google.protobuf."):
+        return
+    defaults = json_format.MessageToDict(type(proto)(), always_print_fields_with_no_presence=True)
+    for field in proto.DESCRIPTOR.fields:
+        key, value = field.json_name, getattr(proto, field.name)
+        behaviour = field.GetOptions().Extensions[field_behavior_pb2.field_behavior]
+        if field_behavior_pb2.REQUIRED in behaviour:
+            fields.setdefault(key, defaults.get(key, {}))
+        if key not in fields or field.message_type is None:
+            continue
+        if hasattr(value, "DESCRIPTOR"):
+            _add_required(value, fields[key])
+            continue
+        for index in fields[key] if isinstance(fields[key], dict) else range(len(value)):
+            if hasattr(value[index], "DESCRIPTOR"):
+                _add_required(value[index], fields[key][index])
+
+
+def uncovered(written: Any, signed: Any, path: str = "") -> Iterator[str]:
+    """The path of everything in a card as written that its signed form does not have."""
+    if isinstance(written, dict) and isinstance(signed, dict):
+        for key, item in written.items():
+            below = f"{path}.{name(key)}" if path else name(key)
+            yield from uncovered(item, signed[key], below) if key in signed else [below]
+    elif isinstance(written, list) and isinstance(signed, list):
+        was_pruned, left = len(written) != len(signed), iter(signed)
+        for index, item in enumerate(written):
+            below = f"{path}[{index}]"
+            if was_pruned and _pruned(item) is None:
+                yield below
+            else:
+                yield from uncovered(item, next(left, None), below)
+    elif jcs(written) != jcs(signed):
+        yield path
+
+
+def unknown_fields(written: dict[str, Any], card: AgentCard) -> Iterator[str]:
+    """The path of each value that parsing the card lost."""
+    kept = json_format.MessageToDict(card, always_print_fields_with_no_presence=True)
+    return uncovered(_pruned(without_signatures(written)) or {}, _pruned(kept) or {})

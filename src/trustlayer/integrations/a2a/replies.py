@@ -1,0 +1,118 @@
+"""Put a receipt on a reply, and a signature on each event of a stream that leads to one."""
+
+import asyncio
+import copy
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from a2a import types
+from a2a.types import TaskState
+from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
+
+import trustlayer as tl
+from trustlayer.enforcement import Outcome
+from trustlayer.integrations.a2a import binding
+from trustlayer.integrations.a2a.admission import as_a2a_error
+from trustlayer.integrations.a2a.binding import URI
+
+_ENDINGS: dict[int, Outcome] = {
+    TaskState.TASK_STATE_COMPLETED: "success",
+    TaskState.TASK_STATE_FAILED: "failure",
+    TaskState.TASK_STATE_REJECTED: "failure",
+    TaskState.TASK_STATE_CANCELED: "cancelled",
+}
+
+
+class Answer:
+    """The one receipt of one run, however the run ends."""
+
+    def __init__(self, run: tl.Run[Any], agent: tl.Agent, request: Any) -> None:
+        self._run, self._agent, self._request = run, agent, request
+        self._sends = isinstance(request, types.SendMessageRequest)
+        self._finished = False
+
+    @asynccontextmanager
+    async def whatever_happens(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self._finished:
+                raise
+            self._finished = True
+            try:
+                failed = await self._run.afail(error)
+            except tl.OutcomeUnknown as unknown:
+                raise as_a2a_error(unknown) from error
+            # The SDK would send the caller any other error's text, which may hold a secret.
+            told = copy.copy(error) if isinstance(error, A2AError) else InternalError(str(failed))
+            told.data = {**(told.data or {}), URI: str(failed.receipt)}
+            raise told from error
+        finally:
+            if not self._finished:  # not "cancelled": the SDK lets the executor carry on
+                await self._run.afinish("partial", reason="the caller left before the end")
+
+    async def reply(self, reply: Any) -> Any:
+        if reply is None:
+            return await self._receipted(None, None)
+        reply = binding.bare(reply)  # a copy, since the SDK may have stored this very object
+        if isinstance(reply, types.ListTasksResponse) and not self._request.include_artifacts:
+            for task in reply.tasks:  # as the transport will
+                task.ClearField("artifacts")
+        return await self._receipted(reply, await asyncio.to_thread(binding.canonical, reply))
+
+    async def stream(self, events: AsyncIterator[Any]) -> AsyncGenerator[Any]:
+        transcript, closing = binding.NO_EVENTS, None
+        while True:
+            with self._run.active():  # step by step, as each may run in another asyncio task
+                event: Any = await anext(events, None)
+            is_last = event is None or self._ends_stream(event)
+            if event is None and closing is None:
+                raise InvalidAgentResponseError("the stream ended without a task or a message")
+            event = binding.bare(closing if event is None else event)
+            transcript = await asyncio.to_thread(binding.extended, transcript, event)
+            if is_last:
+                yield await self._receipted(event, transcript)
+                return
+            closing = _status_of(event) or closing
+            event.metadata[URI] = str(await asyncio.to_thread(self._vouch, transcript))
+            yield event
+
+    def _vouch(self, transcript: bytes) -> tl.Envelope:
+        request = self._run.request
+        content = {binding.EVENT: transcript}
+        return self._agent.message(request.issuer, content, reply_to=request.digest)
+
+    def _ends_stream(self, event: Any) -> bool:
+        if isinstance(event, types.Message | types.TaskArtifactUpdateEvent):
+            return isinstance(event, types.Message)
+        asks = event.status.state == TaskState.TASK_STATE_INPUT_REQUIRED
+        # A whole task in that state may be the snapshot with which the next turn begins.
+        is_update = isinstance(event, types.TaskStatusUpdateEvent)
+        return event.status.state in _ENDINGS or (asks and is_update and self._sends)
+
+    async def _receipted(self, reply: Any, result: bytes | None) -> Any:
+        outcome: Outcome = "success"
+        if self._sends and not isinstance(reply, types.Message):
+            outcome = _ENDINGS.get(reply.status.state, "partial")
+        self._finished = True
+        try:
+            finished = await self._run.afinish(outcome, result=result)
+        except tl.OutcomeUnknown as error:
+            raise as_a2a_error(error) from error
+        if (part := binding.carrier(reply)) is not None:
+            part.metadata[URI] = str(finished.receipt)
+            if finished.salt is not None:
+                part.metadata[binding.SALT] = finished.salt.hex()
+        return reply
+
+
+def _status_of(event: Any) -> types.TaskStatusUpdateEvent | None:
+    """An update that says nothing new, to carry the receipt of a stream that just stops."""
+    if isinstance(event, types.TaskArtifactUpdateEvent):
+        return None
+    return types.TaskStatusUpdateEvent(
+        task_id=event.id if isinstance(event, types.Task) else event.task_id,
+        context_id=event.context_id,
+        status=event.status,
+    )

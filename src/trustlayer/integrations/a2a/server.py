@@ -1,0 +1,90 @@
+"""A request handler that lets nothing reach another before its envelope is accepted."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from typing import Any
+
+from a2a.server.context import ServerCallContext
+from a2a.server.request_handlers import RequestHandler
+
+import trustlayer as tl
+from trustlayer.integrations.a2a import binding
+from trustlayer.integrations.a2a.admission import Admission
+from trustlayer.integrations.a2a.callers import context_for
+from trustlayer.integrations.a2a.replies import Answer
+
+
+def _unary(method: str) -> Callable[..., Any]:
+    async def guarded(self: "GuardedHandler", params: Any, context: ServerCallContext) -> Any:
+        caller, run = await self._admission.admit(params, context)
+        handle: Callable[..., Awaitable[Any]] = getattr(self._handler, method)
+        params, context = binding.bare(params), context_for(caller, context)
+        if run is None:
+            return await handle(params, context)
+        answer = Answer(run, self._admission.guard.agent, params)
+        async with answer.whatever_happens():
+            with run.active():
+                reply = await handle(params, context)
+            return await answer.reply(reply)
+
+    return guarded
+
+
+def _streaming(method: str) -> Callable[..., Any]:
+    async def guarded(
+        self: "GuardedHandler", params: Any, context: ServerCallContext
+    ) -> AsyncGenerator[Any]:
+        caller, run = await self._admission.admit(params, context)
+        params, context = binding.bare(params), context_for(caller, context)
+        async with aclosing(getattr(self._handler, method)(params, context)) as events:
+            if run is None:
+                async for event in events:
+                    yield event
+                return
+            answer = Answer(run, self._admission.guard.agent, params)
+            async with answer.whatever_happens(), aclosing(answer.stream(events)) as signed:
+                async for event in signed:
+                    yield event
+
+    return guarded
+
+
+class GuardedHandler(RequestHandler):
+    """Give this to the SDK's routes in place of `handler`. The executor reads `caller_of`.
+
+    By default every request must be a call, on a root's authority. `peers=True` also serves the
+    signed messages of trusted peers, and `unsigned=True` serves anyone. Neither has authority.
+    """
+
+    def __init__(
+        self,
+        handler: RequestHandler,
+        guard: tl.Guard,
+        *,
+        peers: bool = False,
+        unsigned: bool = False,
+    ) -> None:
+        if not isinstance(handler, RequestHandler) or not isinstance(guard, tl.Guard):
+            raise TypeError("GuardedHandler takes the SDK's RequestHandler, and then a Guard")
+        if not isinstance(peers, bool) or not isinstance(unsigned, bool):
+            raise TypeError("peers and unsigned must be True or False")  # "false" would be true
+        self._handler = handler
+        self._admission = Admission(guard, peers, unsigned)
+
+    # Nothing is forwarded by default: an operation that A2A adds later stays shut until listed.
+    on_message_send = _unary("on_message_send")
+    on_message_send_stream = _streaming("on_message_send_stream")
+    on_get_task = _unary("on_get_task")
+    on_list_tasks = _unary("on_list_tasks")
+    on_cancel_task = _unary("on_cancel_task")
+    on_subscribe_to_task = _streaming("on_subscribe_to_task")
+    on_create_task_push_notification_config = _unary("on_create_task_push_notification_config")
+    on_get_task_push_notification_config = _unary("on_get_task_push_notification_config")
+    on_list_task_push_notification_configs = _unary("on_list_task_push_notification_configs")
+    on_delete_task_push_notification_config = _unary("on_delete_task_push_notification_config")
+    on_get_extended_agent_card = _unary("on_get_extended_agent_card")
+
+    async def aclose(self) -> None:
+        """Close the handler inside, if it can be closed."""
+        if (close := getattr(self._handler, "aclose", None)) is not None:
+            await close()
