@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
 from trustlayer import limits
+from trustlayer.agreements.agreement import Agreement
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import intent_of
 from trustlayer.checks.signatures import require_proof_signatures, require_signature
@@ -17,7 +18,7 @@ from trustlayer.envelope import cbor
 from trustlayer.envelope.statement import Message, Signed
 from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Rejected
-from trustlayer.granting import call_to_approve, delegation_fields, require_usable_parent
+from trustlayer.granting import binding, call_to_approve, delegation_fields, require_usable_parent
 from trustlayer.guards.files import StrPath
 from trustlayer.identity.bodies import Revocation
 from trustlayer.identity.keys import require_id
@@ -179,11 +180,14 @@ class Agent:
         ttl: Duration = 300,
         id: str | None = None,
         approvals: Iterable[Data] = (),
+        agreement: Agreement | None = None,
+        data: Iterable[str] = (),
         ext: Extras = None,
     ) -> Envelope:
         """Ask the service `to` to run an action. To ask again, use `retry`.
 
-        Whether the grant allows it is for the service to say.
+        Whether the grant allows it is for the service to say. An active `agreement` binds the
+        call to its terms, and `data` declares the classes of data that the call touches.
         """
         if not isinstance(action, str) or not isinstance(args, Mapping):
             raise TypeError("action must be a str and args a dict")
@@ -199,9 +203,11 @@ class Agent:
             "approvals": sorted({approval.digest for approval in given}) or None,
         }
         expires = key.expiry(now, duration(ttl, "ttl", 1))
-        return key.sign(
-            Draft(Call, body, require_id(to, "to"), expires, id, ext, held + given), now
+        bound, moves = binding(agreement, data)
+        draft = Draft(
+            Call, body | bound, require_id(to, "to"), expires, id, ext, held + given + moves
         )
+        return key.sign(draft, now)
 
     def retry(
         self,
@@ -209,9 +215,10 @@ class Agent:
         *,
         approvals: Iterable[Data] = (),
         grant: Data | None = None,
+        agreement: Agreement | None = None,
         ttl: Duration = 300,
     ) -> Envelope:
-        """Sign our own call afresh, with more approvals or a renewed grant. It runs only once."""
+        """Sign our own call afresh, with more approvals, a new grant or new terms. It runs once."""
         old = parse(call, Call, "the call")
         if old.issuer != self.id:
             raise ValueError(f"that call was made by {old.issuer}, not by this agent")
@@ -230,6 +237,8 @@ class Agent:
             ttl=ttl,
             id=old.id,
             approvals=[*(a.whole() for a in old.approvals if now < a.expires), *approvals],
+            agreement=agreement or old,  # type: ignore[arg-type]
+            data=old.body.data or (),
             ext=cbor.load(old.claims).get("ext"),
         )
 

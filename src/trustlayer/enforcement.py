@@ -4,7 +4,7 @@ import asyncio
 import functools
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -75,7 +75,13 @@ class Guard:
             raise TypeError(f"a Guard signs, so it needs an Agent, not {type(agent).__name__}")
         self.agent = agent
         self.verifier = Verifier(
-            agent.id, trust, store, clock=agent._clock, skew=skew, max_ttl=max_ttl
+            agent.id,
+            trust,
+            store,
+            clock=agent._clock,
+            skew=skew,
+            max_ttl=max_ttl,
+            version=lambda: agent.version,
         )
         self._store, self._on_receipt, self._salted = store, on_receipt, salted
 
@@ -197,7 +203,15 @@ class Run(Generic[S]):
         finally:
             _current.reset(token)
 
-    def finish(self, outcome: Outcome, *, result: Any = None, reason: str | None = None) -> Reply:
+    def finish(
+        self,
+        outcome: Outcome,
+        *,
+        result: Any = None,
+        reason: str | None = None,
+        criteria: Mapping[str, bool] | None = None,
+        evidence: Mapping[str, Any] | None = None,
+    ) -> Reply:
         """Sign the receipt, and keep it for retries. Only once: two receipts would conflict."""
         guard, request, hashed = self._guard, self.request, result
         try:
@@ -206,7 +220,15 @@ class Run(Generic[S]):
             hashed, reason = None, reason or f"the result, a {type(result).__name__}, has no digest"
         salt = os.urandom(SALT_BYTES) if guard._salted and hashed is not None else None
         try:
-            receipt = guard.agent.receipt(request, outcome, result=hashed, salt=salt, reason=reason)
+            receipt = guard.agent.receipt(
+                request,
+                outcome,
+                result=hashed,
+                salt=salt,
+                reason=reason,
+                criteria=criteria,
+                evidence=evidence,
+            )
         except Unavailable as error:  # which would say that nothing ran
             hint = "the work was done, but its receipt could not be signed"
             raise OutcomeUnknown(Code.DUPLICATE, hint, request.digest) from error
@@ -227,10 +249,18 @@ class Run(Generic[S]):
         return Failed(reason, self.finish("failure", reason=reason).receipt)
 
     async def afinish(
-        self, outcome: Outcome, *, result: Any = None, reason: str | None = None
+        self,
+        outcome: Outcome,
+        *,
+        result: Any = None,
+        reason: str | None = None,
+        criteria: Mapping[str, bool] | None = None,
+        evidence: Mapping[str, Any] | None = None,
     ) -> Reply:
         """`finish` in a worker thread, which carries on if the task is cancelled."""
-        finishing = asyncio.to_thread(self.finish, outcome, result=result, reason=reason)
+        finishing = asyncio.to_thread(
+            self.finish, outcome, result=result, reason=reason, criteria=criteria, evidence=evidence
+        )
         return await asyncio.shield(finishing)
 
     async def afail(self, error: BaseException) -> Failed:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from trustlayer.agreements.agreement import Agreement
+from trustlayer.checks.agreements import moves_in
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import read
 from trustlayer.checks.signatures import require_proof_signatures, require_signature
@@ -19,6 +21,7 @@ from trustlayer.errors import Rejected
 from trustlayer.identity.keys import require_id
 from trustlayer.limits import NESTING
 from trustlayer.receipts.bodies import Receipt
+from trustlayer.terms_file import sorted_names
 
 
 def delegation_fields(
@@ -97,6 +100,21 @@ def _is_weaker(own: ApprovalRule, rule: ApprovalRule) -> bool:
     ours, theirs = set(own.approvers), set(rule.approvers)
     is_restated = overlap(own.actions, rule.actions) and not ours.isdisjoint(theirs)
     return is_restated and (own.threshold < rule.threshold or not ours <= theirs)
+
+
+def binding(
+    agreement: Agreement | Signed[Call] | None, data: Iterable[str]
+) -> tuple[dict[str, Any], list[Signed[Any]]]:
+    """The fields and proofs that bind a call: to an agreement, or as an earlier call was bound."""
+    fields: dict[str, Any] = {"data": sorted_names(data, "data") or None} if data else {}
+    if agreement is None:
+        return fields, []
+    if not isinstance(agreement, Agreement | Signed):
+        raise TypeError("agreement must be what negotiation.review returned")
+    moves = agreement._proofs() if isinstance(agreement, Agreement) else moves_in(agreement)
+    if moves:
+        fields |= {"agreement": moves[0].digest, "acceptances": [m.digest for m in moves[1:]]}
+    return fields, moves
 
 
 def call_to_approve(data: Data) -> Signed[Call]:

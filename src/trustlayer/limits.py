@@ -68,6 +68,10 @@ PARTIES = 7
 PROPOSAL_BYTES = 1 << 16
 RESPONSE_BYTES = 2 * PROPOSAL_BYTES
 
+# An offer that nobody answers lapses by itself, and so does an owner's policy.
+OFFER_TTL = 86400
+POLICY_TTL = 30 * 86400
+
 # Actions, data classes, criteria or pieces of evidence in one list.
 NAMES = 64
 

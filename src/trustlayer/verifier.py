@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from trustlayer import limits, log
+from trustlayer.agreements.life import subject_of
 from trustlayer.allowances import Allowance, allowances
-from trustlayer.checks import steps, validity
+from trustlayer.checks import agreements, steps, validity
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import Reading, intent, read
-from trustlayer.checks.kinds import LIVE_KINDS, UPDATES, names_of
+from trustlayer.checks.kinds import LEARNED, LIVE_KINDS, names_of
 from trustlayer.checks.signatures import require_signature
 from trustlayer.checks.trust import Trust, require_audience, require_trust, require_trusted
 from trustlayer.checks.updates import facts_in_update, rotations_in
@@ -52,7 +53,8 @@ class Verifier:
     """The gate of the service whose id is `audience`. Safe to share among threads.
 
     Every verifier for one audience must use the same store, or each would accept the same call.
-    `approvals` are rules that hold whatever a grant says, beside those of the trust.
+    `approvals` are rules that hold whatever a grant says, beside those of the trust. `version`
+    is the service's agent version, or a function that gives it, to hold against agreed terms.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class Verifier:
         skew: Duration = limits.SKEW,
         max_ttl: Duration = limits.MAX_TTL,
         approvals: Iterable[ApprovalRule] = (),
+        version: str | Callable[[], str] | None = None,
     ) -> None:
         if not isinstance(store, Store):
             raise TypeError(f"expected a store, not {type(store).__name__}; see open_store()")
@@ -74,6 +77,7 @@ class Verifier:
         )
         self._store = store
         self._clock = clock
+        self._version = version
         self._skew = duration(skew, "skew")
         self._max_ttl = duration(max_ttl, "max_ttl", 1)
         self._cache = ProofCache()
@@ -125,14 +129,15 @@ class Verifier:
         return allowances(reading.top, self._store, self._audience, read_clock(self._clock))
 
     def learn(self, data: Data) -> None:
-        """Apply a credential or a revocation from now on, in every process that shares the store.
+        """Apply a credential, revocation or move from now on, in every process on the store.
 
         A delegation's revocation must come from an issuer in its chain, and the chain from a
-        trusted agent. Any agent's word about its own keys is taken, and kept for good.
+        trusted agent. Any agent's word about its own keys is taken, and kept for good. So is a
+        party's move in an agreement to which this service is a party.
         """
         top = None
         try:
-            reading = read(data, UPDATES, self._cache.proofs)
+            reading = read(data, LEARNED, self._cache.proofs)
             top = reading.top
             require_signature(top)
             if top.links:
@@ -142,6 +147,8 @@ class Verifier:
                 known, granted_at = self._refresh().facts, top.links[-1].issued_at
                 validity.require_not_stolen((top,), known)
                 validity.require_not_retired((top,), known, granted_at, past=True)
+            elif top.kind in agreements.MOVES:
+                agreements.require_news_for(self._audience, top, self._refresh().facts)
             self._store.learn(self._audience, facts)
         except (Rejected, Unavailable) as error:
             log.failed("learn", error, top)
@@ -182,12 +189,16 @@ class Verifier:
         """Steps 5 to 7, again whenever the store knows something that this process did not."""
         top, view = reading.top, self._view
         asked = intent(top, reading.fields)
+        taught, version = rotations_in(top), None
+        if top.kind == Call.KIND and top.body.agreement is not None:
+            taught += agreements.news_in(top)
+            version = self._version() if callable(self._version) else self._version
         for _ in range(_ATTEMPTS):
-            news = [fact for fact in rotations_in(top) if fact not in view.stored]
+            news = [fact for fact in taught if fact not in view.stored]
             facts = view.facts.plus(news) if news else view.facts
             try:
                 steps.require_keys(statements, facts, now, past=False)
-                steps.require_authority(top, self._trust, facts)
+                steps.require_authority(top, self._trust, facts, now, version)
                 if require is not None and require(certify_copy(top)) is not None:
                     raise TypeError("require must raise Rejected to refuse, and return nothing")
             except Rejected:
@@ -229,6 +240,9 @@ class Verifier:
             approved_until = [approval.expires for approval in top.approvals]
             latest = max([latest, *approved_until])
             earliest = min(earliest, *approved_until, *[charge.expires for charge in charges])
+        subjects = [s.issuer for s in statements] + [link.digest.hex() for link in links]
+        if moves := agreements.moves_in(top):
+            subjects += [subject_of(moves[0]), *(move.issuer for move in moves)]
         return Claim(
             self._audience,
             top.issuer,
@@ -243,7 +257,7 @@ class Verifier:
             charges,
             news,
             seen,
-            [s.issuer for s in statements] + [link.digest.hex() for link in links],
+            subjects,
         )
 
     def _refresh(self) -> _View:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from trustlayer import limits
+from trustlayer.agreements.bodies import Policy, Proposal, Response
 from trustlayer.delegation.bodies import Approval, Call, Delegation
 from trustlayer.envelope.statement import Message, Statement
 from trustlayer.identity.bodies import Credential, Revocation
@@ -39,10 +40,14 @@ KINDS = {
         Kind(Countersignature, RECORD, limits.CONTEST_BYTES, limits.RECORD_PROOFS),
         Kind(Contest, RECORD, limits.CONTEST_BYTES, limits.RECORD_PROOFS),
         Kind(Resolution, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
+        Kind(Proposal, RECORD, limits.PROPOSAL_BYTES, limits.LIVE_PROOFS, reused=True),
+        Kind(Response, RECORD, limits.RESPONSE_BYTES, limits.LIVE_PROOFS, reused=True),
+        Kind(Policy, EXPIRING, limits.LIVE_BYTES, limits.LIVE_PROOFS),
     )
 }
 
 UPDATES = frozenset({Credential.KIND, Revocation.KIND})
+LEARNED = UPDATES | {Proposal.KIND, Response.KIND}  # what a verifier can be told
 LIVE_KINDS = frozenset(name for name, kind in KINDS.items() if kind.claims == LIVE)
 
 _NAMES = {Statement: frozenset(KINDS)} | {kind.body: frozenset({n}) for n, kind in KINDS.items()}

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from trustlayer.checks import validity
+from trustlayer.checks import agreements, validity
 from trustlayer.checks.approvals import require_approvals
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import Reading, label
-from trustlayer.checks.outcomes import require_say
+from trustlayer.checks.outcomes import require_say, terms_under
 from trustlayer.checks.signatures import require_proof_signatures, require_signature
 from trustlayer.checks.trust import Trust, require_audience, require_trusted
 from trustlayer.checks.updates import require_revoker, rotations_in
@@ -51,8 +51,10 @@ def require_keys(statements: validity.Statements, facts: Facts, at: int, *, past
     validity.require_keys_unexpired(statements, at)
 
 
-def require_authority(signed: Signed[Any], trust: Trust, facts: Facts) -> None:
-    """Step 6."""
+def require_authority(
+    signed: Signed[Any], trust: Trust, facts: Facts, at: int, version: str | None = None
+) -> None:
+    """Step 6. `version` is the service's own, where it is known."""
     if signed.kind != Call.KIND and signed.kind != Delegation.KIND:
         return
     links = chain.chain_of(signed)
@@ -64,7 +66,15 @@ def require_authority(signed: Signed[Any], trust: Trust, facts: Facts) -> None:
     chain.require_holder_versions(signed)
     if signed.kind == Call.KIND:
         chain.require_in_scope(signed, root_scope)
-        require_approvals(signed, trust.approvals)
+        rules = trust.approvals
+        if signed.body.agreement is not None:
+            moves = agreements.moves_in(signed)
+            agreements.require_move_keys(moves, facts)
+            agreements.require_agreed(signed)
+            agreements.require_in_force(signed, facts)
+            agreements.require_within_terms(signed, at, version)
+            rules += tuple(moves[0].body.terms.approvals or ())
+        require_approvals(signed, rules)
 
 
 def _require_not_revoked(
@@ -85,7 +95,7 @@ def judge_live(
     statements = statements_of(signed)
     validity.require_current(statements, at, skew)
     require_keys(statements, facts, at, past=past)
-    require_authority(signed, trust, facts)
+    require_authority(signed, trust, facts, at)
 
 
 def judge_saved(
@@ -118,7 +128,12 @@ def judge_saved(
         if top.credential is not None:
             require_keys((top,), facts, top.issued_at, past=True)
         require_revoker(top)
-        if top.kind in ON_RECEIPTS:
+        if top.kind in agreements.MOVES:
+            agreements.require_move(top)
+            # A party that calls its key stolen must not void the others' cancellations.
+            is_assent = top.body.move == "accept"
+            agreements.require_move_keys(top.proofs, facts if is_assent else facts.without_thefts())
+        elif top.kind in ON_RECEIPTS:
             _judge_wrapped(top, trust, facts, now, skew)
     elif when_signed:
         validity.require_started(top, top.issued_at, now, skew)
@@ -181,6 +196,9 @@ def _require_not_undermined(receipt: Signed[Receipt], facts: Facts) -> None:
     request, accepted_at = receipt.proofs[0], receipt.body.accepted_at
     require_keys(statements_of(request), facts, accepted_at, past=True)
     _require_not_revoked(request.links, facts, before=accepted_at)
+    if terms_under(receipt) is not None:
+        agreements.require_move_keys(agreements.moves_in(request), facts)
+        agreements.require_in_force(request, facts, before=accepted_at)
 
 
 def _dispute(record: Signed[Any], error: Rejected, defence: str) -> Disputed:

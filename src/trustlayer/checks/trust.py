@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
+from trustlayer.agreements.bodies import Policy
 from trustlayer.checks.updates import facts_in_updates
 from trustlayer.delegation.approvals import ApprovalRule, as_rules
 from trustlayer.delegation.arguments import naming
@@ -111,6 +112,9 @@ def require_trusted(signed: Signed[Any], trust: Trust) -> None:
             raise Rejected(
                 Code.UNTRUSTED, f"the {signed.kind} rests on the authority of {issuer}, who {role}"
             )
+    elif signed.kind == Policy.KIND:
+        if issuer not in trust.roots or issuer == signed.body.agent:
+            raise Rejected(Code.UNTRUSTED, "a policy must come from a root other than its agent")
     elif signed.kind in ON_RECEIPTS:
         receipt = receipt_under(signed)
         require_trusted(receipt, trust)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from trustlayer.checks.agreements import MOVES, facts_in_move, require_move
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import Reading, read
-from trustlayer.checks.kinds import UPDATES
+from trustlayer.checks.kinds import LEARNED
 from trustlayer.checks.signatures import require_proof_signatures, require_signature
 from trustlayer.delegation.chain import require_unbroken
 from trustlayer.envelope.statement import Signed
@@ -37,10 +38,13 @@ def rotations_in(signed: Signed[Any]) -> list[Fact]:
 
 
 def facts_in_update(reading: Reading, cache: ProofCache) -> list[Fact]:
-    """Authenticate a credential or revocation. No trust is needed: each speaks only of its own."""
+    """Authenticate a credential, revocation or move. No trust is needed: each speaks of its own."""
     update = reading.top
     require_signature(update)
     require_proof_signatures(reading, cache)
+    if update.kind in MOVES:
+        require_move(update)
+        return rotations_in(update) + facts_in_move(update)
     require_revoker(update)
     fact = fact_in(update)
     return rotations_in(update) + ([fact] if fact else [])
@@ -54,7 +58,7 @@ def facts_in_updates(updates: Iterable[Data], *, skip: Code | None = None) -> li
     facts = []
     for position, update in enumerate(updates, 1):
         try:
-            facts += facts_in_update(read(update, UPDATES, cache.proofs), cache)
+            facts += facts_in_update(read(update, LEARNED, cache.proofs), cache)
         except Rejected as error:
             if error.code != skip:
                 raise ValueError(f"update {position} cannot be used: {error}") from None

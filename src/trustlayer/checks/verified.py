@@ -2,6 +2,7 @@
 
 from typing import Any, Generic, NoReturn, TypeVar
 
+from trustlayer.agreements.bodies import Terms
 from trustlayer.checks.approvals import approvals_for
 from trustlayer.checks.form import intent_of, label
 from trustlayer.checks.kinds import KINDS
@@ -154,6 +155,14 @@ class Verified(_View[B_co]):
     def approvals(self) -> tuple["Verified[Approval]", ...]:
         """Others' approvals of this very call. An issuer that no rule lists may be among them."""
         return tuple(map(certify, approvals_for(self._signed))) if self.principal else ()
+
+    @property
+    def terms(self) -> Terms | None:
+        """What every party signed, for a bound call or its receipt. Otherwise None."""
+        if self.kind == Receipt.KIND:
+            return self.request.terms
+        bound = getattr(self._signed.body, "agreement", None) if self.principal else None
+        return None if bound is None else _fresh_body(self._signed.reach[bound]).terms
 
     @property
     def request(self) -> "Verified[Any]":

@@ -81,6 +81,8 @@ def _request(call: Unverified[Call], trust: Trust) -> Iterator[str]:
     yield ""
     yield f"Id:        {_exact(call.id)}"
     yield f"Action:    {_exact(call.body.action)}, with {len(lines)} argument(s) above"
+    if call.body.data:
+        yield f"Data:      {_exact(call.body.data)}"
     yield f"Service:   {_who(call.audience, trust)}"
     yield f"Caller:    {_who(call.issuer, trust)}"
     yield f"Authority: {_who(call.chain[0].issuer if call.chain else call.issuer, trust)}"

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from trustlayer import display
+from trustlayer.agreements.bodies import Policy, Proposal, Response, Terms
+from trustlayer.agreements.life import id_of
 from trustlayer.checks.outcomes import shortfalls
 from trustlayer.checks.verified import Unverified, Verified, make
 from trustlayer.delegation.bodies import Approval, Call, Delegation
@@ -63,6 +65,10 @@ class Describer:
             return list(self._on_receipt(view, body))
         if isinstance(body, Event):
             return list(self._event(view, body))
+        if isinstance(body, Proposal | Response):
+            return list(self._move(view, body))
+        if isinstance(body, Policy):
+            return list(self._policy(view, body))
         if isinstance(body, Checkpoint):
             return [
                 f"{self._signer(view)} fixes ledger {self.value(body.ledger)} at {body.size} "
@@ -117,6 +123,42 @@ class Describer:
         if isinstance(body, Contest):
             yield from self._report(body.criteria, body.evidence)
 
+    def _move(self, view: View, body: Proposal | Response) -> Iterator[str]:
+        proposal = view if isinstance(body, Proposal) else _carried(view)
+        yield (
+            f"{self._signer(view)} signs {body.move} in agreement "
+            f"{id_of(proposal._signed).hex()[:16]}, at {moment(view.issued_at)}"
+        )
+        if isinstance(body, Proposal):
+            yield f"proposal {view.digest.hex()[:16]}, open until {moment(body.open_until)}"
+            yield from self.terms(body.terms)
+            return
+        yield f"answers proposal {body.answers.hex()[:16]} by {self.who(proposal.issuer)}"
+        if body.reason is not None:
+            yield f"reason: {self.value(body.reason)}"
+
+    def terms(self, terms: Terms) -> Iterator[str]:
+        parties = (f"{self.who(did)} (version {quote(v, 40)})" for did, v in terms.parties.items())
+        yield f"parties: {', '.join(parties)}"
+        for field in ("purpose", "category", "outcome"):
+            yield f"{field}: {self.value(getattr(terms, field))}"
+        for key, text in (terms.criteria or {}).items():
+            yield f"criterion {display.name(key)}: {self.value(text)}"
+        for field in ("actions", "prohibited_actions", "data", "prohibited_data", "evidence"):
+            if names := getattr(terms, field):
+                yield f"{field.replace('_', ' ')}: {_listed(names)}"
+        yield from (self.with_names(str(rule)) for rule in terms.approvals or ())
+        yield f"deadline: {moment(terms.deadline)}; retention: {terms.retention_days} days"
+        if terms.mediator is not None:
+            yield f"mediator: {self.who(terms.mediator)}"
+
+    def _policy(self, view: View, body: Policy) -> Iterator[str]:
+        until = moment(view.expires_at or 0)
+        yield f"{self._signer(view)} lets {self.who(body.agent)} accept offers until {until}"
+        yield f"categories: {_listed(body.categories)}; actions: {_listed(body.actions)}"
+        yield f"retention: at most {body.max_retention_days} days"
+        yield f"sensitive words: {_listed(body.sensitive_words) or 'none'}"
+
     def _event(self, view: View, body: Event) -> Iterator[str]:
         yield (
             f"{self._signer(view)} notes {body.type} {display.name(view.id)} on "
@@ -156,6 +198,12 @@ class Describer:
                 f"{indent}{self._branch if chain else ''}{self._signer(view)} calls "
                 f"{self.who(view.audience)}: {display.name(body.action)} {self.value(body.args)}"
             )
+            if body.data:
+                yield f"{indent}     data: {_listed(body.data)}"
+            if body.agreement is not None:
+                proposal = view._signed.reach[body.agreement]
+                yield f"{indent}     bound to agreement {id_of(proposal).hex()[:16]}"
+                yield from (f"{indent}       {line}" for line in self.terms(proposal.body.terms))
             for approval in view.approvals:
                 when = moment(approval.issued_at)
                 yield f"{indent}     approved by {self.who(approval.issuer)} at {when}"
@@ -184,6 +232,10 @@ class Describer:
             yield f"{display.name(action)}: {str(entry) or 'no arguments'}"
         for rule in body.approvals or ():
             yield self.with_names(str(rule))
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(display.name, names))
 
 
 def _carried(view: View) -> Unverified[Any]:

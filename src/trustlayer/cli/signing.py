@@ -8,6 +8,7 @@ import click
 from trustlayer import display, limits
 from trustlayer.auditing import inspect
 from trustlayer.cli import options, output
+from trustlayer.cli.dealing import criterion_option, evidence_option, report, reviewed, trust_of
 from trustlayer.cli.inputs import one_envelope, read_file
 from trustlayer.cli.keys import open_agent
 from trustlayer.delegation.approvals import ApprovalRule
@@ -16,6 +17,7 @@ from trustlayer.delegation.bodies import Call
 from trustlayer.envelope.statement import Message, Statement
 from trustlayer.errors import Rejected
 from trustlayer.guards.encodings import decode_text
+from trustlayer.reporting import report_fields
 from trustlayer.scope_file import parse_scope
 from trustlayer.settings import parse_json
 from trustlayer.stores import open_store
@@ -130,6 +132,11 @@ def delegate_command(
 )
 @click.option("--args", "typed", metavar="JSON", help="Arguments of any type; @FILE reads them.")
 @click.option("--grant", metavar="FILE", help="The delegation to call under.")
+@click.option(
+    "--agreement", "moves", multiple=True, metavar="PATH", help="Moves of an agreement to bind to."
+)
+@click.option("--data", multiple=True, metavar="CLASS", help="A class of data that it touches.")
+@options.trust_options
 @_ttl_option("5m")
 @_id_option
 def call_command(
@@ -139,8 +146,11 @@ def call_command(
     pairs: tuple[str, ...],
     typed: str | None,
     grant: str | None,
+    moves: tuple[str, ...],
+    data: tuple[str, ...],
     ttl: int,
     id: str | None,
+    **trusted: Any,
 ) -> None:
     """Sign a request for a service to run ACTION.
 
@@ -149,10 +159,14 @@ def call_command(
       trustlayer call read_file --arg path=/data/reports/q3.txt \\
           --as worker --to $files --grant grant.tl > call.tl
       trustlayer call pay --args '{"amount": 20}' --as owner --to $bank > call.tl
+      trustlayer call translate --as buyer --to $seller --agreement deal/ --trust trust.toml
     """
     agent = open_agent(folder)
     held = None if grant is None else one_envelope(grant)
-    output.say(str(agent.call(to, action, _arguments(typed, pairs), grant=held, ttl=ttl, id=id)))
+    bound = reviewed(moves, trust_of(agent, **trusted)) if moves else None
+    args = _arguments(typed, pairs)
+    call = agent.call(to, action, args, grant=held, ttl=ttl, id=id, agreement=bound, data=data)
+    output.say(str(call))
 
 
 def _arguments(typed: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -182,6 +196,8 @@ def _arguments(typed: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
 )
 @click.option("--result", metavar="FILE", help="The result, of which the digest is signed.")
 @click.option("--reason", help="Why it came out so.")
+@criterion_option
+@evidence_option
 @click.option("--accepted", is_flag=True, help="The store has accepted it already, in verify.")
 def receipt_command(
     request: str,
@@ -193,6 +209,8 @@ def receipt_command(
     outcome: Any,
     result: str | None,
     reason: str | None,
+    criteria: tuple[str, ...],
+    evidence: tuple[str, ...],
     accepted: bool,
 ) -> None:
     """Accept the call or message in the file REQUEST, and print a receipt for it.
@@ -205,6 +223,8 @@ def receipt_command(
       trustlayer verify call.tl --trust trust.toml --audience $files --store gate.db
       trustlayer receipt call.tl --accepted --outcome success --result q3.txt \\
           --as files --trust trust.toml --store gate.db > receipt.tl
+
+    Add --criterion complete=met and --evidence log=run.log to report on agreed terms.
     """
     # All that can go wrong is tried first, because accepting cannot be undone.
     agent, trust = open_agent(folder), options.chosen_trust(trust_file, roots, peers)
@@ -212,12 +232,14 @@ def receipt_command(
     agent.message(agent.id, reason)  # the agent can sign, and the reason can be signed
     if inspect(data).kind not in (Call.KIND, Message.KIND):
         raise ValueError("only a call or a message gets a receipt")
+    reported = report(criteria, evidence)
+    report_fields(inspect(data)._signed, **reported)
     with open_store(store) as opened:
-        verifier = Verifier(agent.id, trust, opened)
+        verifier = Verifier(agent.id, trust, opened, version=agent.version)
         try:
             taken = (verifier.recall if accepted else verifier.accept)(data, Statement)
         except Rejected as error:
             if error.deniable:
                 output.say(str(agent.deny(error)))
             raise
-    output.say(str(agent.receipt(taken, outcome, result=content, reason=reason)))
+    output.say(str(agent.receipt(taken, outcome, result=content, reason=reason, **reported)))

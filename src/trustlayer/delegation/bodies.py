@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, mod
 from trustlayer.delegation.approvals import ApprovalRule
 from trustlayer.delegation.scope import Scope
 from trustlayer.envelope.statement import Digest, Names, Need, Omittable, Statement, Uint
+from trustlayer.errors import Code, Rejected
 from trustlayer.identity.keys import Did
 from trustlayer.limits import APPROVAL_RULES, APPROVALS
 
@@ -51,7 +52,11 @@ def ascending(items: list[T]) -> list[T]:
 
 
 class Call(Statement):
-    """A request to run `action` with `args`, under the chain that ends in `grant`."""
+    """A request to run `action` with `args`, under the chain that ends in `grant`.
+
+    A bound call carries the proposal `agreement` and its `acceptances`. `data` are the classes of
+    data that the caller says it touches.
+    """
 
     KIND = "call"
 
@@ -59,9 +64,18 @@ class Call(Statement):
     args: dict[str, Any]
     grant: Omittable[Digest] = None
     approvals: Omittable[Annotated[_Digests, AfterValidator(ascending)]] = None
+    agreement: Omittable[Digest] = None
+    acceptances: Omittable[Annotated[_Digests, AfterValidator(ascending)]] = None
+    data: Omittable[Annotated[Names, AfterValidator(ascending)]] = None
 
     def needs(self) -> tuple[Need, ...]:
         needs: tuple[Need, ...] = () if self.grant is None else ((self.grant, ("delegation",)),)
+        if self.agreement or self.acceptances:
+            # Not in a validator, which would cost every plain call a trip through Python.
+            if not (self.agreement and self.acceptances):
+                raise Rejected(Code.MALFORMED, "agreement and acceptances go together")
+            needs += ((self.agreement, ("proposal",)),)
+            needs += tuple((digest, ("response",)) for digest in self.acceptances)
         if self.approvals:
             needs += tuple((digest, ("approval",)) for digest in self.approvals)
         return needs

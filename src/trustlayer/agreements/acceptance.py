@@ -1,0 +1,52 @@
+"""Whether an owner's policy lets an agent accept terms without asking anyone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from trustlayer.agreements.bodies import Policy, Terms
+from trustlayer.agreements.policy import Decision, Reason, lists
+from trustlayer.agreements.words import words_in
+from trustlayer.display import name, quote
+
+RETENTION_DAYS = 30
+SENSITIVE_WORDS = (
+    "password", "secret", "API key", "access token", "credential", "bank", "payment", "medical",
+    "health", "SSN", "personal data", "customer record",
+)  # fmt: skip
+
+
+def screen(policy: Policy | None, terms: Terms) -> Decision:
+    if policy is None:
+        return Decision((Reason("off", "challenge", "no policy turns auto-acceptance on"),))
+    return Decision(tuple(Reason(rule, "challenge", hint) for rule, hint in _doubts(policy, terms)))
+
+
+def _doubts(policy: Policy, terms: Terms) -> Iterator[tuple[str, str]]:
+    if terms.category not in policy.categories:
+        yield "category", f"the category {name(terms.category)} is not approved"
+    if terms.data:
+        yield "data", f"the terms share data: {', '.join(map(name, terms.data))}"
+    if terms.approvals:
+        yield "approval", "the terms ask for human approval"
+    if terms.retention_days > policy.max_retention_days:
+        days, most = terms.retention_days, policy.max_retention_days
+        yield "retention", f"retention of {days} days is over the bound of {most}"
+    for action in terms.actions:
+        if not lists(policy.actions, action):
+            yield "action", f"the action {name(action)} is not approved"
+    # Ids are left out: a random one spells a short word now and then.
+    written = terms.model_dump(exclude_none=True, exclude={"mediator", "approvals"})
+    for field, value in (written | {"parties": list(terms.parties.values())}).items():
+        for word in words_in(_texts(value), policy.sensitive_words):
+            yield "word", f"{field} has the sensitive word {quote(word)}"
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """Every text, so that a field added later is not missed."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, dict):
+        yield from _texts([*value, *value.values()])

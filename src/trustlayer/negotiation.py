@@ -1,0 +1,285 @@
+"""Agree terms, and judge calls and offers by them. An agreement grants no authority."""
+
+import time
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from trustlayer import limits
+from trustlayer.agent import Agent
+from trustlayer.agreements import acceptance, life
+from trustlayer.agreements.agreement import Agreement, Pending
+from trustlayer.agreements.bodies import Policy, Proposal, Response, Terms
+from trustlayer.agreements.life import State
+from trustlayer.agreements.policy import Decision, Reason, judge
+from trustlayer.auditing import Auditor, audit
+from trustlayer.checks.agreements import MOVES, question_in
+from trustlayer.checks.trust import Trust
+from trustlayer.checks.verified import Verified
+from trustlayer.delegation.bodies import Call
+from trustlayer.display import moment, quote
+from trustlayer.envelope.statement import Signed, Statement
+from trustlayer.envelope.wire import Data, Envelope
+from trustlayer.errors import Code, Rejected
+from trustlayer.identity.keys import require_id
+from trustlayer.signing import Draft
+from trustlayer.terms_file import TermsLike, load_terms, sorted_names, terms_from
+from trustlayer.times import Duration, Instant, duration, instant
+
+__all__ = [
+    "Agreement", "Considered", "Decision", "Pending", "Policy", "Proposal", "Reason", "Response",
+    "State", "Terms", "accept", "agreements_in", "amend", "auto_accept", "cancel", "complete",
+    "counter", "decide", "load_terms", "offer", "reject", "require_bound", "review", "sign_policy",
+]  # fmt: skip
+
+
+def review(
+    moves: Iterable[Data], trust: Trust, *, at: Instant | None = None, updates: Iterable[Data] = ()
+) -> Agreement:
+    """Audit the moves of one agreement, in any order, and add them up. `at` stands in for now.
+
+    Raises `Rejected` for a move that fails: to skip it might be to skip a cancellation.
+    """
+    if isinstance(moves, str | bytes | Envelope):
+        raise TypeError("moves is a list of envelopes")
+    auditor = Auditor(trust, at=at, updates=updates)
+    audited = [auditor.audit(move, Statement) for move in moves]
+    for statement in audited:
+        if statement.kind not in MOVES:
+            raise Rejected(Code.WRONG_KIND, f"expected a move, and found a {statement.kind}")
+    found = agreements_in(audited, at=at)
+    if len(found) != 1:
+        raise ValueError(f"expected the moves of one agreement, with its offer; found {len(found)}")
+    return found[0]
+
+
+def agreements_in(
+    statements: Iterable[Verified[Any]], *, at: Instant | None = None
+) -> list[Agreement]:
+    """Each agreement among audited statements, by id. It needs its offer, or agreed terms."""
+    groups: dict[str, list[Signed[Any]]] = {}
+    for statement in statements:
+        if not isinstance(statement, Verified):
+            raise TypeError("audit each statement first, and pass what audit returned")
+        if statement.kind in MOVES:
+            subject = life.subject_of(life.proposal_of(statement._signed))
+            groups.setdefault(subject, []).append(statement._signed)
+    now = _time(at)
+    found = [Agreement(moves, now) for moves in groups.values()]
+    return sorted((a for a in found if a._is_rooted), key=lambda a: (a.id, a.parties))
+
+
+def offer(agent: Agent, terms: TermsLike, *, ttl: Duration = limits.OFFER_TTL) -> Envelope:
+    """Propose terms, and thereby sign them. The others have `ttl` to accept."""
+    return _propose(agent, terms_from(terms), ttl, {"move": "offer", "revision": 0, "round": 0})
+
+
+def counter(
+    agent: Agent,
+    agreement: Agreement,
+    terms: TermsLike,
+    *,
+    proposal: bytes | None = None,
+    ttl: Duration = limits.OFFER_TTL,
+) -> Envelope:
+    """Answer an open proposal with other terms. `proposal` says which, if several are open."""
+    answered = _open(agent, agreement, "counter", proposal)
+    rank = {"revision": answered.body.revision, "round": answered.body.round + 1}
+    return _follow(agent, answered, terms, ttl, {"move": "counter", **rank})
+
+
+def amend(
+    agent: Agent, agreement: Agreement, terms: TermsLike, *, ttl: Duration = limits.OFFER_TTL
+) -> Envelope:
+    """Propose new terms for the same parties. The old ones hold until all have accepted."""
+    answered = _latest(agent, agreement, "amend")
+    rank = {"revision": answered.body.revision + 1, "round": 0}
+    return _follow(agent, answered, terms, ttl, {"move": "amend", **rank})
+
+
+def accept(agent: Agent, agreement: Agreement, *, proposal: bytes | None = None) -> Envelope:
+    """Sign the terms of an open proposal. `proposal` says which, if several are open."""
+    answered = _open(agent, agreement, "accept", proposal)
+    _require_own_version(agent, answered.body.terms)
+    for other in agreement._open:
+        is_rival = other is not answered and life.rank_of(other) == life.rank_of(answered)
+        if is_rival and agent.id not in agreement._yet_to("accept", other.digest):
+            raise ValueError(
+                f"this agent has signed the rival proposal {other.digest.hex()[:16]}, and both "
+                "might be agreed at once; reject that one first, or counter this one"
+            )
+    return _respond(agent, "accept", answered)
+
+
+def reject(
+    agent: Agent, agreement: Agreement, *, proposal: bytes | None = None, reason: str | None = None
+) -> Envelope:
+    """Close an open proposal: another's, or our own. Terms in force stay so."""
+    return _respond(agent, "reject", _open(agent, agreement, "reject", proposal), reason)
+
+
+def cancel(agent: Agent, agreement: Agreement, *, reason: str | None = None) -> Envelope:
+    """End the agreement, alone and for good. Pass the result to each verifier's `learn`."""
+    return _respond(agent, "cancel", _latest(agent, agreement, "cancel"), reason)
+
+
+def complete(agent: Agent, agreement: Agreement, *, reason: str | None = None) -> Envelope:
+    """Say that the work is done. The agreement is completed once every party has said so."""
+    return _respond(agent, "complete", _latest(agent, agreement, "complete"), reason)
+
+
+def decide(
+    agreement: Agreement,
+    call: Verified[Call],
+    *,
+    data: Iterable[str] = (),
+    service_version: str | None = None,
+) -> Decision:
+    """What an agreement says to a call, bound or not, at the time of its review.
+
+    `data` are classes that the service knows the call to touch, beside those that it declares.
+    """
+    if not isinstance(call, Verified) or call.kind != Call.KIND or call.principal is None:
+        raise TypeError("decide takes a call that was verified, and has authority")
+    question = question_in(call._signed, _require_agreement(agreement).at, service_version)
+    question = question._replace(data={*question.data, *sorted_names(data, "data")})
+    return judge(agreement.state, agreement.terms, question)
+
+
+def require_bound(call: Verified[Call]) -> None:
+    """For `require=`: refuse a call that is bound to no agreement."""
+    if call.terms is None:
+        raise Rejected(Code.OUT_OF_SCOPE, "this service takes only calls bound to an agreement")
+
+
+def sign_policy(
+    owner: Agent,
+    agent: str,
+    *,
+    categories: Iterable[str],
+    actions: Iterable[str],
+    max_retention_days: int = acceptance.RETENTION_DAYS,
+    sensitive_words: Iterable[str] = acceptance.SENSITIVE_WORDS,
+    ttl: Duration = limits.POLICY_TTL,
+) -> Envelope:
+    """Let `agent` accept harmless offers by itself, until `ttl` has passed."""
+    if require_id(agent, "agent") == owner.id:
+        raise ValueError("an agent cannot sign its own policy; its owner must")
+    words = sorted_names(sensitive_words, "sensitive_words")
+    if not all(any(map(str.isalnum, word)) for word in words):
+        raise ValueError("each sensitive word needs a letter or a digit, or it would never match")
+    body = {
+        "agent": agent,
+        "categories": sorted_names(categories, "categories"),
+        "actions": sorted_names(actions, "actions"),
+        "max_retention_days": max_retention_days,
+        "sensitive_words": words,
+    }
+    key, now = owner._now()
+    return key.sign(Draft(Policy, body, expires=key.expiry(now, duration(ttl, "ttl", 1))), now)
+
+
+class Considered(NamedTuple):
+    """The signed acceptance, or None and the reasons why the proposal stays pending."""
+
+    acceptance: Envelope | None
+    reasons: tuple[Reason, ...]
+
+
+def auto_accept(
+    agent: Agent,
+    agreement: Agreement,
+    policy: Data | None,
+    trust: Trust,
+    *,
+    proposal: bytes | None = None,
+) -> Considered:
+    """Accept an open proposal if `policy`, which a root of `trust` signed for this agent, allows.
+
+    With no policy nothing is accepted. Raises `Rejected` for a policy that does not verify.
+    """
+    answered, rules = _open(agent, agreement, "accept", proposal), None
+    if policy is not None:
+        rules = audit(policy, Policy, trust, at=agent._now()[1]).body
+        if rules.agent != agent.id:
+            raise Rejected(Code.WRONG_AUDIENCE, f"the policy is for {rules.agent}")
+    if reasons := acceptance.screen(rules, answered.body.terms).reasons:
+        return Considered(None, reasons)
+    return Considered(accept(agent, agreement, proposal=answered.digest), ())
+
+
+def _time(at: Instant | None) -> int:
+    return int(time.time()) if at is None else instant(at, "at")
+
+
+def _require_agreement(agreement: object) -> Agreement:
+    if not isinstance(agreement, Agreement):
+        raise TypeError("review the moves first, and pass what review returned")
+    return agreement
+
+
+def _require_allowed(agent: Agent, agreement: Agreement, move: str) -> None:
+    if agent.id not in _require_agreement(agreement).parties:
+        raise ValueError("this agent is no party to the agreement")
+    if move not in agreement.moves:
+        raise ValueError(f"the agreement is {agreement.state}, so nobody can {move} now")
+
+
+def _latest(agent: Agent, agreement: Agreement, move: str) -> Signed[Proposal]:
+    _require_allowed(agent, agreement, move)
+    latest = agreement._tally.latest
+    return agreement._moves[latest[0]] if latest else agreement._first
+
+
+def _open(agent: Agent, agreement: Agreement, move: str, digest: bytes | None) -> Signed[Proposal]:
+    _require_allowed(agent, agreement, move)
+    found = [p for p in agreement._open if digest in (None, p.digest)]
+    if not found:
+        raise ValueError(f"there is no {'such ' if digest else ''}open proposal to {move}")
+    if move == "accept":
+        found = [p for p in found if agent.id in agreement._yet_to(move, p.digest)]
+        if not found:
+            raise ValueError("this agent proposed or accepted those terms; only the others can now")
+    if len(found) > 1:
+        listed = ", ".join(p.digest.hex()[:16] for p in found)
+        raise ValueError(f"several proposals are open; say which to {move}: {listed}")
+    return found[0]
+
+
+def _require_own_version(agent: Agent, terms: Terms) -> None:
+    if agent.id not in terms.parties:
+        raise ValueError("this agent is not among the parties of the terms")
+    if terms.parties[agent.id] != agent.version:
+        raise ValueError(
+            f"the terms name version {quote(terms.parties[agent.id])} of this agent, which is "
+            f"version {quote(agent.version)}"
+        )
+
+
+def _follow(
+    agent: Agent, answered: Signed[Proposal], terms: TermsLike, ttl: Duration, body: dict[str, Any]
+) -> Envelope:
+    new = terms_from(terms)
+    if new.parties.keys() != answered.body.terms.parties.keys():
+        raise ValueError("the parties of an agreement never change; make a new offer")
+    cited = {"agreement": life.id_of(answered), "answers": answered.digest}
+    return _propose(agent, new, ttl, body | cited)
+
+
+def _propose(agent: Agent, terms: Terms, ttl: Duration, body: dict[str, Any]) -> Envelope:
+    _require_own_version(agent, terms)
+    key, now = agent._now()
+    if terms.deadline <= now:
+        raise ValueError(f"the deadline, {moment(terms.deadline)}, has passed")
+    open_until = min(now + duration(ttl, "ttl", 1), terms.deadline)
+    body |= {"terms": terms.model_dump(exclude_none=True), "open_until": open_until}
+    return key.sign(Draft(Proposal, body), now)
+
+
+def _respond(
+    agent: Agent, move: str, proposal: Signed[Proposal], reason: str | None = None
+) -> Envelope:
+    key, now = agent._now()
+    if move == "accept" and now >= proposal.body.open_until:
+        raise ValueError(f"the proposal was open until {moment(proposal.body.open_until)}")
+    body = {"move": move, "answers": proposal.digest, "reason": reason}
+    return key.sign(Draft(Response, body, proofs=[proposal]), now)
