@@ -5,25 +5,16 @@ import time
 from pathlib import Path
 
 import pytest
+from evidence import listed_world, save
 
 import trustlayer as tl
-from trustlayer.trust_file import add_agent
 
-from support import World, digest, forge, spoil_signature
+from support import digest, forge, spoil_signature
 
 
 @pytest.fixture
 def world(run):
-    world = World(now=int(time.time()) - 20)
-    add_agent("trust.toml", "owner", world.owner.id, root=True)
-    add_agent("trust.toml", "files", world.files.id, root=False)
-    return world
-
-
-def save(name, *envelopes):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text("".join(f"{tl.Envelope(envelope)}\n" for envelope in envelopes))
-    return name
+    return listed_world()
 
 
 @pytest.fixture
@@ -63,8 +54,12 @@ def test_the_json_report(world, run):
     call = world.call()
     result = run("verify", save("r.tl", world.receipt(call)), "--trust", "trust.toml", "--json")
     row = {"source": "r.tl", "line": 1, "verdict": "valid", "code": None, "kind": "receipt"}
-    row |= {"issuer": world.files.id, "id": call.digest.hex()}
-    assert json.loads(result.stdout) == {
+    row |= {"issuer": world.files.id, "id": call.digest.hex(), "standing": "one-party"}
+    report = json.loads(result.stdout)
+    assert report.pop("not_checked")[0].startswith("completeness")
+    assert report == {
+        "complete": None,
+        "checks": [],
         "ok": True,
         "valid": 1,
         "rejected": 0,

@@ -21,6 +21,7 @@ class Source(NamedTuple):
 
     name: str
     copy: BinaryIO | None = None  # of a pipe
+    may_be_empty: bool = False
 
     def __call__(self) -> Iterator[Found]:
         if self.copy is not None:
@@ -75,7 +76,7 @@ def found_in(source: Source) -> Iterator[Found]:
     found = None
     for found in source():
         yield found
-    if found is None:
+    if found is None and not source.may_be_empty:
         raise ValueError(f"no envelope found in {path_text(source.name)}")
 
 

@@ -1,124 +1,151 @@
-"""The second pass: a verdict for each envelope, and for the input as a whole."""
+"""A verdict for one envelope. It depends on no other's, so any process can reach it."""
 
-import json
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from trustlayer.checks.cache import ProofCache
-from trustlayer.checks.form import label, read
+from trustlayer.auditing import Auditor
 from trustlayer.checks.kinds import UPDATES
-from trustlayer.checks.updates import facts_in_update
-from trustlayer.checks.verified import Verified, certify
+from trustlayer.checks.news import kind_of
+from trustlayer.checks.verified import Verified
 from trustlayer.cli.describe import Describer
-from trustlayer.cli.inputs import SPOOL_BYTES
-from trustlayer.cli.survey import kind_of
-from trustlayer.errors import Code, Disputed, Rejected
+from trustlayer.cli.expectations import Expectations
+from trustlayer.cli.findings import Result
+from trustlayer.cli.second_parties import SecondParties, slot_of
+from trustlayer.delegation.chain import spending
+from trustlayer.envelope.statement import Signed
+from trustlayer.envelope.wire import Envelope
+from trustlayer.errors import Code, Disputed, Label, Rejected
 from trustlayer.reader import Found
+from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.checkpoints import Checkpoint, Witness
+from trustlayer.receipts.outcomes import Countersignature
 
 Check = Callable[[bytes], Verified[Any]]
 
 
-class Result(NamedTuple):
-    source: str
-    line: int
-    verdict: str
-    code: str | None
-    kind: str | None
-    issuer: str | None
-    id: str | None
-    details: list[str]
-    slot: int = 0  # stands for the issuer, audience and id together; 0 where none is claimed
-    intent: int = 0
+class Charge(NamedTuple):
+    """What one receipt took from one budget."""
+
+    key: bytes
+    amount: int
+    limit: int
+    what: str
+    grantor: str
+    holder: str
 
 
+class Judged(NamedTuple):
+    """A verdict, and what the envelope adds to the checks on the whole input."""
+
+    result: Result
+    intent: bytes = b""
+    charges: tuple[Charge, ...] = ()
+    artifacts: tuple[str, ...] = ()  # the --result files that it is the receipt for
+    countersigns: bytes | None = None
+    tree: tuple[bytes, bytes] | None = None  # a checkpoint's keeper, ledger and size; its root
+
+
+@dataclass(frozen=True, kw_only=True)
 class Judge:
     """`check` judges an envelope. Those of a kind that is `passed_over` go to `apply` instead."""
 
-    def __init__(
-        self,
-        check: Check,
-        apply: Check,
-        passed_over: frozenset[str],
-        describer: Describer,
-        *,
-        describe_valid: bool,
-    ) -> None:
-        self._check, self._apply, self._passed_over = check, apply, passed_over
-        self._describer, self._describe_valid = describer, describe_valid
+    check: Check
+    apply: Check
+    passed_over: frozenset[str]
+    auditor: Auditor | None  # None where a store accepts
+    describer: Describer
+    describe_valid: bool
+    parties: SecondParties
+    expectations: Expectations | None = None
+    witnesses: Callable[[int, Label], Collection[str]] | None = None
+    narrate: Callable[[Verified[Any]], Any] | None = None
 
-    def __call__(self, source: str, found: Found) -> Result:
+    def __call__(self, source: str, found: Found, position: int | None) -> Judged:
+        """`position` is its place in the export, if it is in one."""
         line, data = found
+        is_update = (kind := kind_of(data)) in self.passed_over
         try:
             if isinstance(data, Rejected):
                 raise data
-            is_update = kind_of(data) in self._passed_over
-            verified = self._apply(data) if is_update else self._check(data)
+            view = self.apply(data) if is_update else self._checked(data, kind, position)
         except Disputed as error:
-            details = [
-                self._describer.with_names(error.hint),
-                *self._describer.lines(error.evidence),
-            ]
-            return _result(source, line, "disputed", error.code, error.evidence, details)
+            details = [self.describer.with_names(error.hint), *self.describer.lines(error.evidence)]
+            return self._sound(source, line, error.code, error.evidence, details)
         except Rejected as error:
-            details = [self._describer.with_names(error.hint)]
-            return Result(source, line, "rejected", error.code, *error.label[:3], details)
-        details = self._describer.lines(verified) if self._describe_valid else []
+            details = [self.describer.with_names(error.hint)]
+            return Judged(Result(source, line, "rejected", error.code, *error.label[:3], details))
+        details = self.describer.lines(view) if self.describe_valid else []
         if is_update:
             details.append("applied as an update: it is authentic, and nothing more was checked")
-        return _result(source, line, "valid", None, verified, details)
+        return self._sound(source, line, None, view, details)
+
+    def _checked(self, data: bytes, kind: str | None, position: int | None) -> Verified[Any]:
+        try:
+            return self.check(data)
+        except Rejected as error:
+            if self.auditor is None or (error.code, kind) != (Code.KEY_REVOKED, Receipt.KIND):
+                raise
+            vouchers = [self.parties.vouchers.get(Envelope(data).digest)]
+            if self.witnesses is not None and position is not None:
+                vouchers += self.witnesses(position, error.label)
+            if isinstance(error, Disputed) or not any(vouchers):
+                raise
+        return self.auditor.audit(data, Receipt, vouched_by=list(filter(None, vouchers)))
+
+    def _sound(
+        self, source: str, line: int, code: str | None, view: Verified[Any], details: list[str]
+    ) -> Judged:
+        kind, verdict = view.kind, "valid" if code is None else "disputed"
+        slot, intent = (b"", b"") if kind in UPDATES else (slot_of(view), view.intent)
+        digest, standing, contest = "", None, None
+        if kind == Receipt.KIND:
+            digest, contest = view.digest.hex(), self.parties.contests.get(slot)
+            standing = "one-party" if contest is None else contest.status
+            if contest is not None and contest.resolved_by:
+                by = " and ".join(map(self.describer.who, contest.resolved_by))
+                details = [f"resolved as {contest.outcome} by {by}", *details]
+        expected = self.expectations
+        unmet = list(expected.unmet(view, contest)) if expected else ()
+        story = self.narrate(view) if self.narrate else None
+        claims = (kind, view.issuer, view.id)
+        result = Result(
+            source,
+            line,
+            verdict,
+            code,
+            *claims,
+            details,
+            slot.hex(),
+            digest,
+            standing,
+            unmet,
+            story,
+        )
+        if kind == Receipt.KIND:
+            artifacts = expected.artifacts_of(view) if expected and expected.results else ()
+            return Judged(result, intent, _charges(view._signed), artifacts)
+        if kind == Countersignature.KIND and code is None:
+            return Judged(result, intent, countersigns=view.body.receipt)
+        if kind in (Checkpoint.KIND, Witness.KIND):
+            return Judged(result, intent, tree=_tree(view._signed))
+        return Judged(result, intent)
 
 
-def _result(
-    source: str, line: int, verdict: str, code: str | None, view: Verified[Any], details: list[str]
-) -> Result:
-    slot = intent = 0
-    if view.kind not in UPDATES:
-        name = f"{view.issuer} {view.audience} {view.id}".encode()
-        slot, intent = int.from_bytes(sha256(name).digest()[:14]), int.from_bytes(view.intent[:22])
-    return Result(
-        source, line, verdict, code, view.kind, view.issuer, view.id, details, slot, intent
+def _charges(receipt: Signed[Receipt]) -> tuple[Charge, ...]:
+    request = receipt.proofs[0]
+    if receipt.body.outcome == "denied" or not request.links:
+        return ()
+    return tuple(
+        Charge(
+            budget.key, amount, budget.limit, str(budget), budget.link.issuer, budget.link.audience
+        )
+        for budget, amount in spending(request)
     )
 
 
-def authentic_update(data: bytes) -> Verified[Any]:
-    """An update applies whoever sent it, so in an audit it has only to be authentic."""
-    reading = read(data, UPDATES, {})
-    try:
-        facts_in_update(reading, ProofCache())
-    except Rejected as error:
-        error.label = label(reading.top)
-        raise
-    return certify(reading.top)
-
-
-class Results:
-    """Verdicts held back until the last is in, since a later envelope can fail an earlier one."""
-
-    def __init__(self, cleanup: ExitStack) -> None:
-        self._spool = cleanup.enter_context(tempfile.SpooledTemporaryFile(SPOOL_BYTES))  # noqa: SIM115
-        self._recent: list[Result] = []
-        self._intents: dict[int, int] = {}
-        self._conflicts: set[int] = set()
-
-    def add(self, result: Result) -> None:
-        if result.slot and self._intents.setdefault(result.slot, result.intent) != result.intent:
-            self._conflicts.add(result.slot)
-        self._recent.append(result)
-        if len(self._recent) == 500:
-            self._spool.write(json.dumps(self._recent).encode() + b"\n")
-            self._recent = []
-
-    def __iter__(self) -> Iterator[Result]:
-        self._spool.seek(0)
-        for line in self._spool:
-            yield from (self._final(Result(*row)) for row in json.loads(line))
-        yield from map(self._final, self._recent)
-
-    def _final(self, result: Result) -> Result:
-        if result.slot not in self._conflicts:
-            return result
-        why = "another envelope here has the same issuer, audience and id, and says something else"
-        return result._replace(verdict="rejected", code=Code.ID_CONFLICT, details=[why])
+def _tree(signed: Signed[Any]) -> tuple[bytes, bytes]:
+    checkpoint = signed.proofs[0] if signed.kind == Witness.KIND else signed
+    body = checkpoint.body
+    return sha256(f"{checkpoint.issuer} {body.size} {body.ledger}".encode()).digest(), body.root

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
 import click
 
 from trustlayer.checks.trust import Trust
+from trustlayer.display import quote
 from trustlayer.identity.keys import require_id
 from trustlayer.times import instant
 from trustlayer.trust_file import load_trust
@@ -85,3 +86,13 @@ def chosen_trust(trust_file: str | None, roots: Iterable[str], peers: Iterable[s
             f"or set {TRUST_VARIABLE}"
         )
     return trust
+
+
+def agent_named(text: str, names: Mapping[str, str]) -> str:
+    """An id, given as it is or by its name in the trust file."""
+    if text.strip().startswith("did:"):
+        return _id(text)
+    for did, name in names.items():
+        if name == text:
+            return did
+    raise ValueError(f"{quote(text)} is neither an agent's id nor a name in the trust file")

@@ -15,9 +15,15 @@ _COLOURS = {
     "REJECTED": "red",
     "DISPUTED": "yellow",
     "UNVERIFIED": "yellow",
+    "APPENDED": "green",
+    "PRESENT": "green",
+    "PASSED": "green",
+    "FAILED": "red",
+    "UNMET": "red",
     "error": "red",
     "rejected": "red",
 }
+_CI_COMMAND = re.compile(r"(?<=#)#(?=\w*\[)|^\s*:(?=:)")
 
 
 class Exit(IntEnum):
@@ -28,27 +34,43 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+def inert(text: str) -> str:
+    """Printable, and no command to a CI runner, which obeys `::x::` and `##[x]` in any output."""
+    text = printable(text)
+    if "##" not in text and "::" not in text:
+        return text
+    return _CI_COMMAND.sub(lambda match: f"{match[0][:-1]}\\u{ord(match[0][-1]):04x}", text)
+
+
+def flush() -> None:
+    sys.stdout.flush()
+
+
 def say(text: str = "") -> None:
-    sys.stdout.write(printable(text) + "\n")
+    sys.stdout.write(inert(text) + "\n")
 
 
 def note(text: str) -> None:
     """For a person, on standard error, so that standard output can be saved as it is."""
-    sys.stderr.write(printable(text) + "\n")
+    sys.stderr.write(inert(text) + "\n")
 
 
 def error(text: str, word: str = "error") -> None:
-    sys.stderr.write(f"{_painted(word, sys.stderr)}: {printable(text)}\n")
+    sys.stderr.write(f"{_painted(word, sys.stderr)}: {inert(text)}\n")
 
 
 def heading(source: str, line: int, word: str, rest: str) -> None:
     painted = _painted(word, sys.stdout)
-    sys.stdout.write(f"{path_text(source)}:{line}  {painted}  {printable(rest)}\n")
+    sys.stdout.write(f"{path_text(source)}:{line}  {painted}  {inert(rest)}\n")
+
+
+def finding(word: str, rest: str) -> None:
+    sys.stdout.write(f"{_painted(word, sys.stdout)}  {inert(rest)}\n")
 
 
 def path_text(path: str) -> str:
     """A file's name, quoted unless it is too plain to pass for anything else."""
-    return printable(path) if re.fullmatch(r"[\w./\\@+~-]+", path) else quote(path, None)
+    return printable(path) if re.fullmatch(r"[\w./\\@+~-]+", path) else inert(quote(path, None))
 
 
 def explain(failure: Exception) -> str:

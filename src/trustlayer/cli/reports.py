@@ -1,57 +1,86 @@
-"""Verdicts as text or JSON, and the exit status that they add up to."""
+"""A report as text or JSON, and the files that are asked for besides."""
 
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import import_module
 
 from trustlayer.cli import output
+from trustlayer.cli.findings import STANDINGS, Report, Result
 from trustlayer.cli.output import Exit
-
-if TYPE_CHECKING:
-    from trustlayer.cli.judging import Result
 
 _VERDICTS = ("valid", "rejected", "disputed")
 _JSON_FIELDS = ("source", "line", "verdict", "code", "kind", "issuer", "id")
 
 
-def _status(counts: Counter[str], error: str | None) -> Exit:
-    if error is not None or not counts:
-        return Exit.NOT_CHECKED
-    if counts["rejected"]:
-        return Exit.REJECTED
-    return Exit.DISPUTED if counts["disputed"] else Exit.VALID
+def totals(verdicts: Counter[str], standings: Counter[str | None]) -> Iterator[str]:
+    yield ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in _VERDICTS)
+    if found := [f"{standings[name]} {name}" for name in STANDINGS if standings[name]]:
+        yield "Receipts: " + ", ".join(found)
 
 
-def print_json(results: Iterable["Result"], error: str | None) -> Exit:
+def print_json(results: Iterable[Result], error: str | None) -> Exit:
+    """For an error that came before there was anything else to report."""
+    return as_json(Report(results, error))
+
+
+def as_json(report: Report) -> Exit:
     counts: Counter[str] = Counter()
     write = sys.stdout.write
     write('{"results": [')
-    for result in results:
-        write((", " if counts else "") + json.dumps(dict(zip(_JSON_FIELDS, result, strict=False))))
+    for result in report.results:
+        row: dict[str, object] = dict(zip(_JSON_FIELDS, result, strict=False))
+        if result.standing:
+            row["standing"] = result.standing
+        if result.unmet:
+            row["unmet"] = [name for name, _ in result.unmet]
+        write((", " if counts else "") + output.inert(json.dumps(row)))
         counts[result.verdict] += 1
-    status = _status(counts, error)
-    summary = {"ok": status is Exit.VALID} | {verdict: counts[verdict] for verdict in _VERDICTS}
-    write("], " + json.dumps(summary if error is None else {**summary, "error": error})[1:] + "\n")
+    status = report.status(counts)
+    summary = {
+        "ok": status is Exit.VALID,
+        **{verdict: counts[verdict] for verdict in _VERDICTS},
+        "complete": report.complete,
+        "checks": [finding._asdict() for finding in report.findings],
+        "not_checked": report.not_checked,
+        **({} if report.error is None else {"error": report.error}),
+    }
+    write("], " + output.inert(json.dumps(summary))[1:] + "\n")
     return status
 
 
-def print_text(
-    results: Iterable["Result"], error: str | None, not_checked: Iterable[str], *, quiet: bool
-) -> Exit:
-    counts: Counter[str] = Counter()
-    for result in results:
-        counts[result.verdict] += 1
-        if quiet and result.verdict == "valid":
+def as_text(report: Report, *, quiet: bool) -> Exit:
+    verdicts: Counter[str] = Counter()
+    standings: Counter[str | None] = Counter()
+    for result in report.results:
+        verdicts[result.verdict] += 1
+        standings[result.standing] += 1
+        if quiet and result.word == "valid" and result.standing != "contested":
             continue
-        what = result.code or result.kind or ""
-        output.heading(result.source, result.line, result.verdict.upper(), what)
-        for line in result.details:
+        output.heading(result.source, result.line, result.word.upper(), result.what)
+        for line in result.lines:
             output.say(f"  {line}")
         output.say()
-    output.say(", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS))
-    output.say("Not checked:")
-    for gap in not_checked:
+    for finding in report.findings:
+        place = "" if finding.source is None else f"  {output.path_text(finding.source)}"
+        place += "" if finding.line is None else f":{finding.line}"
+        output.finding(finding.verdict.upper(), finding.title + place)
+        output.say(f"  {finding.hint}")
+    if report.findings:
+        output.say()
+    first, *rest = totals(verdicts, standings)
+    if failed := sum(finding.verdict == "failed" for finding in report.findings):
+        first += f"; {failed} {'check' if failed == 1 else 'checks'} FAILED"
+    for line in (first, *rest, "Not checked:"):
+        output.say(line)
+    for gap in report.not_checked:
         output.say(f"  - {gap}")
-    return _status(counts, error)
+    return report.status(verdicts)
+
+
+def write_files(report: Report, files: Mapping[str, str]) -> None:
+    """`files` gives a path for each writer's module, which is imported only now."""
+    for module, path in files.items():
+        with open(path, "w", encoding="utf-8", newline="\n") as file:
+            import_module(f"trustlayer.cli.{module}").write(report, file)

@@ -1,153 +1,200 @@
 """`trustlayer verify`."""
 
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, get_args
 
 import click
 
-from trustlayer.auditing import Auditor, When, inspect
-from trustlayer.checks.kinds import KINDS, LIVE_KINDS, UPDATES
+from trustlayer.checks.kinds import KINDS, LIVE_KINDS
+from trustlayer.checks.news import kind_of
 from trustlayer.checks.trust import Trust
-from trustlayer.checks.verified import Verified
 from trustlayer.cli import options, output, reports
-from trustlayer.cli.describe import Describer
-from trustlayer.cli.inputs import Source, found_in, gather
-from trustlayer.cli.judging import Check, Judge, Results, authentic_update
-from trustlayer.cli.survey import Survey, survey
-from trustlayer.envelope.statement import Statement
-from trustlayer.errors import Rejected, Unavailable
-from trustlayer.reader import Found
+from trustlayer.cli.examining import Job, examine, now_at
+from trustlayer.cli.expectations import Expectations, result_names, salt_from
+from trustlayer.cli.findings import Report
+from trustlayer.cli.inputs import Source, gather
+from trustlayer.receipts.bodies import Outcome
 
-_LONG_RUN = 1000  # envelopes, from which a progress bar is worth drawing
+Given = Mapping[str, Any]
+
+_WITH_CHECKPOINT = ("keeper", "ledger", "max_checkpoint_age")
+_AUDIT_ONLY = (
+    *("checkpoint", "expect_outcome", "expect_action", "expect_signer", "require_countersigned"),
+    *("min_count", "max_age", "result"),
+)
 
 
 @click.command("verify")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @options.trust_options
-@click.option("--kind", type=click.Choice(list(KINDS)), help="Reject any other kind.")
+@click.option("--kind", type=click.Choice(list(KINDS)), metavar="KIND", help="Reject other kinds.")
 @click.option(
     "--at",
     type=options.TIME_OR_SIGNED,
     help="Judge as of Unix seconds or ISO 8601 with an offset, or as of each one's signing.",
 )
+@click.option(
+    "--checkpoint",
+    multiple=True,
+    metavar="FILE",
+    help="The input is a ledger's export, and must be all that this checkpoint or witness covers.",
+)
+@click.option("--keeper", metavar="NAME|ID", help="Who must have signed the checkpoints.")
+@click.option("--ledger", metavar="NAME", help="The ledger that the checkpoints must be of.")
+@click.option("--max-checkpoint-age", type=options.DURATION, help="How old the checkpoint may be.")
+@click.option(
+    "--expect-outcome",
+    multiple=True,
+    type=click.Choice(get_args(Outcome)),
+    help="Every receipt has this outcome. Repeat any --expect option to allow more.",
+)
+@click.option("--expect-action", multiple=True, metavar="ACTION", help="Every call is of this.")
+@click.option("--expect-signer", multiple=True, metavar="NAME|ID", help="This agent signed.")
+@click.option("--require-countersigned", is_flag=True, help="Every receipt is two-party.")
+@click.option(
+    "--min-count",
+    type=click.IntRange(1),
+    metavar="N",
+    help="There are this many different receipts, or envelopes of --kind.",
+)
+@click.option("--max-age", type=options.DURATION, help="Nothing is older than this, such as 7d.")
+@click.option("--result", multiple=True, metavar="FILE", help="This is some receipt's result.")
+@click.option("--salt", multiple=True, metavar="HEX", help="The salt of a salted --result.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@click.option("-q", "--quiet", is_flag=True, help="List only what is not valid.")
+@click.option("--junit", metavar="FILE", help="Also write JUnit XML.")
+@click.option("--html", metavar="FILE", help="Also write one self-contained page.")
+@click.option(
+    "--github/--no-github",
+    envvar="GITHUB_ACTIONS",
+    help="Also print GitHub annotations. Default: only in GitHub Actions.",
+)
+@click.option("-q", "--quiet", is_flag=True, help="List only what needs attention.")
 @click.option("--audience", type=options.ID, help="With --store: the service that accepts.")
 @click.option("--store", metavar="URL", help="Accept each envelope once, recording it here.")
-def verify_command(
-    paths: tuple[str, ...],
-    trust_file: str | None,
-    roots: tuple[str, ...],
-    peers: tuple[str, ...],
-    kind: str | None,
-    at: When,
-    as_json: bool,
-    quiet: bool,
-    audience: str | None,
-    store: str | None,
-) -> int:
+def verify_command(**given: Any) -> int:
     """Check the envelopes in files, in folders (every .tl below) or on standard input (-).
 
-    Without --store it audits, and writes nothing. Authentic credentials and revocations anywhere
+    Without --store it audits, and changes nothing. Authentic credentials and revocations anywhere
     in the input apply to all of it.
 
     \b
     Exit status:
-      0  at least one envelope, and all valid
-      1  something was rejected
+      0  at least one envelope, all valid, and every check passed
+      1  something was rejected, or a check failed
       2  it could not check
-      3  nothing rejected, something disputed
+      3  neither, but something is disputed or contested
 
     \b
     Examples:
       trustlayer verify receipts/ --trust trust.toml --kind receipt
+      trustlayer verify export.tl --trust trust.toml --checkpoint checkpoint.tl \\
+          --keeper owner --expect-outcome success --html report.html
       trustlayer verify old-message.tl --peer did:key:z6Mk... --at signed
       trustlayer verify call.tl --trust trust.toml --audience $files --store gate.db
     """
-    if (audience is None) != (store is None):
-        raise click.UsageError("--audience and --store go together")
-    if store is not None and (at is not None or kind not in (None, *LIVE_KINDS)):
-        raise click.UsageError("--store accepts live kinds, now; it takes no --at or other --kind")
-    trust = options.chosen_trust(trust_file, roots, peers)
-    expected = Statement if kind is None else KINDS[kind].body
+    _require_sense(given)
+    asked = {"junit": given["junit"], "page": given["html"]}
+    files = {module: path for module, path in asked.items() if path is not None}
+    _require_no_overwriting(files.values(), given)
+    # At once: no earlier pass may outlive a crash, and a bad path must show before any accepting.
+    reports.write_files(Report((), "the run did not finish"), files)
     with ExitStack() as cleanup:
-        sources = gather(paths, cleanup)
-        found = survey(sources)
-        passed_over = _passed_over(found, kind, accepting=store is not None)
-        if audience is not None and store is not None:
-            check, apply = _accepting(audience, trust, store, found.updates, expected, cleanup)
-        else:
-            auditor = Auditor(trust, at=at, updates=found.updates)
-            check, apply = (lambda data: auditor.audit(data, expected)), authentic_update
-        describer = Describer(trust.names)
-        judge = Judge(check, apply, passed_over, describer, describe_valid=not (as_json or quiet))
-        results, error = Results(cleanup), None
         try:
-            for source, item in _with_progress(sources, found.kinds.total()):
-                results.add(judge(source, item))
-        except (Unavailable, OSError) as failure:  # what was accepted so far must still be told
-            output.error(error := output.explain(failure))
-        if as_json:
-            return reports.print_json(results, error)
-        return reports.print_text(results, error, _not_checked(found, store, error), quiet=quiet)
+            report = examine(_job(given, cleanup), cleanup)
+        except (ValueError, OSError) as error:
+            _publish(Report((), output.explain(error)), files, given)
+            raise
+        _publish(report, files, given)
+        if given["as_json"]:
+            return reports.as_json(report)
+        return reports.as_text(report, quiet=given["quiet"])
 
 
-def _passed_over(found: Survey, kind: str | None, accepting: bool) -> frozenset[str]:
-    updates = UPDATES - {kind}
-    if not updates.issuperset(found.kinds):
-        return updates
-    if kind is not None:
-        raise ValueError(f"no {kind} found: the input has only credentials and revocations")
-    # With nothing to apply them to, they are the subject: a stranger's must not pass for valid.
-    return updates if accepting else frozenset()
+def _publish(report: Report, files: Mapping[str, str], given: Given) -> None:
+    reports.write_files(report, files)
+    if given["github"]:
+        from trustlayer.cli import annotations
+
+        annotations.write(report, sys.stderr if given["as_json"] else sys.stdout)
 
 
-def _accepting(
-    audience: str,
-    trust: Trust,
-    url: str,
-    updates: list[bytes],
-    expected: type[Statement],
-    cleanup: ExitStack,
-) -> tuple[Check, Check]:
-    from trustlayer.stores import open_store
-    from trustlayer.verifier import Verifier
-
-    about_keys = [update for update in updates if inspect(update).body.signed_by_root()]
-    trust = trust.plus(updates=about_keys)
-    verifier = Verifier(audience, trust, cleanup.enter_context(open_store(url)))
-    for update in set(updates).difference(about_keys):  # before any call, wherever they stand
-        with suppress(Rejected):  # reported in its turn
-            verifier.learn(update)
-
-    def learn(data: bytes) -> Verified[Any]:
-        verifier.learn(data)
-        return authentic_update(data)
-
-    return (lambda data: verifier.accept(data, expected)), learn
+def _first_given(given: Given, names: Iterable[str]) -> str | None:
+    used = (name for name in names if given[name] not in (None, ()) and given[name] is not False)
+    return next((f"--{name.replace('_', '-')}" for name in used), None)
 
 
-def _with_progress(sources: list[Source], count: int) -> Iterator[tuple[str, Found]]:
-    items = ((source.name, item) for source in sources for item in found_in(source))
-    if count < _LONG_RUN or not sys.stderr.isatty():
-        yield from items
-        return
-    with click.progressbar(
-        items, count, "Verifying", file=sys.stderr, show_pos=True, update_min_steps=100
-    ) as bar:
-        yield from bar
+def _require_sense(given: Given) -> None:
+    if (given["audience"] is None) != (given["store"] is None):
+        raise click.UsageError("--audience and --store go together")
+    if given["store"] is not None:
+        if given["at"] is not None or given["kind"] not in (None, *LIVE_KINDS):
+            raise click.UsageError(
+                "--store accepts live kinds, now; it takes no --at or other --kind"
+            )
+        if option := _first_given(given, _AUDIT_ONLY):
+            raise click.UsageError(f"{option} is for audits: with --store it would come too late")
+    if not given["checkpoint"] and (option := _first_given(given, _WITH_CHECKPOINT)):
+        raise click.UsageError(f"{option} needs --checkpoint")
+    if given["ledger"] == "":  # as an unset variable leaves it
+        raise click.UsageError("--ledger is empty")
+    if given["salt"] and not given["result"]:
+        raise click.UsageError("--salt needs --result")
+    if "-" in given["paths"] and "-" in given["checkpoint"]:
+        raise click.UsageError("standard input cannot be both the export and the checkpoint")
 
 
-def _not_checked(found: Survey, store: str | None, error: str | None) -> Iterator[str]:
-    if error is not None:
-        yield "the rest of the input, because of the error"
-    if store is None:
-        yield "replays and budgets, which only a service's store knows"
-        yield "rotations and revocations that are in neither the input nor the trust file"
-    else:
-        yield "rotations and revocations that the store has not learned"
-    if found.kinds["receipt"]:
-        yield "whether any receipt is missing, or a result matches its digest"
-    yield "whether the signers' clocks and claims were true"
+def _require_no_overwriting(written: Iterable[str], given: Given) -> None:
+    trust_file = given["trust_file"] or os.environ.get(options.TRUST_VARIABLE)
+    others = [*given["paths"], *given["checkpoint"], *given["result"], trust_file, given["store"]]
+    for path in written:
+        is_taken = any(os.path.realpath(path) == os.path.realpath(o) for o in others if o)
+        if os.path.isfile(path):  # `--junit receipts/*.tl` names one more file than was meant
+            with suppress(StopIteration):
+                is_taken |= kind_of(next(Source(path)()).data) is not None
+        if is_taken:
+            raise click.UsageError(f"a report would overwrite {output.path_text(path)}")
+        others.append(path)
+
+
+def _since(given: Given, name: str) -> int | None:
+    return None if given[name] is None else now_at(given["at"]) - given[name]
+
+
+def _expectations(given: Given, trust: Trust) -> Expectations:
+    salts = [salt_from(text) for text in given["salt"]]
+    return Expectations(
+        kind=given["kind"],
+        outcomes=given["expect_outcome"],
+        actions=given["expect_action"],
+        signers=[options.agent_named(text, trust.names) for text in given["expect_signer"]],
+        countersigned=given["require_countersigned"],
+        min_count=given["min_count"],
+        since=_since(given, "max_age"),
+        results={path: result_names(path, salts) for path in given["result"]},
+        names=dict(trust.names),
+    )
+
+
+def _job(given: Given, cleanup: ExitStack) -> Job:
+    trust = options.chosen_trust(given["trust_file"], given["roots"], given["peers"])
+    sources, keeper = gather(given["paths"], cleanup), given["keeper"]
+    if given["checkpoint"] and len(sources) == 1:  # cut back to nothing is still cut
+        sources = [sources[0]._replace(may_be_empty=True)]
+    ages = [_since(given, name) for name in ("max_age", "max_checkpoint_age")]
+    is_listed = not (given["as_json"] or given["quiet"])
+    return Job(
+        sources=sources,
+        checkpoints=gather(given["checkpoint"], cleanup),
+        trust=trust,
+        at=given["at"],
+        service=None if given["store"] is None else (given["audience"], given["store"]),
+        expectations=_expectations(given, trust),
+        keeper=None if keeper is None else options.agent_named(keeper, trust.names),
+        ledger=given["ledger"],
+        checkpoint_since=max((since for since in ages if since is not None), default=None),
+        describe_valid=is_listed or given["html"] is not None,
+        narrate=given["html"] is not None,
+    )

@@ -1,0 +1,199 @@
+"""The passes of `verify`, from files to a report."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from trustlayer.auditing import Auditor, When, inspect
+from trustlayer.checks.kinds import KINDS, UPDATES
+from trustlayer.checks.news import authentic_update, kind_of
+from trustlayer.checks.trust import Trust
+from trustlayer.checks.verified import Verified
+from trustlayer.cli import output
+from trustlayer.cli.describe import Describer
+from trustlayer.cli.expectations import Expectations
+from trustlayer.cli.findings import Report
+from trustlayer.cli.inputs import Source, found_in
+from trustlayer.cli.judging import Check, Judge
+from trustlayer.cli.second_parties import SecondParties
+from trustlayer.cli.survey import Survey, survey
+from trustlayer.cli.tally import Tally
+from trustlayer.envelope.statement import Statement
+from trustlayer.errors import Rejected, Unavailable
+from trustlayer.reader import Found
+from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.outcomes import ON_RECEIPTS
+
+if TYPE_CHECKING:
+    from trustlayer.cli.completeness import Completeness
+
+_LONG_RUN = 1000  # envelopes, from which a progress bar is worth drawing
+
+Item = tuple[str, Found, int | None]  # a source, what is in it, and its position in the export
+
+
+class Job(NamedTuple):
+    """What was asked of `verify`."""
+
+    sources: Sequence[Source]
+    checkpoints: Sequence[Source]
+    trust: Trust
+    at: When
+    service: tuple[str, str] | None  # the audience and its store
+    expectations: Expectations
+    keeper: str | None
+    ledger: str | None
+    checkpoint_since: int | None
+    describe_valid: bool
+    narrate: bool
+
+
+def now_at(at: When) -> int:
+    return at if isinstance(at, int) else int(time.time())
+
+
+def examine(job: Job, cleanup: ExitStack) -> Report:
+    kind, trust, sources = job.expectations.kind, job.trust, job.sources
+    found = survey(sources, job.checkpoints)
+    passed_over = _passed_over(found, kind, accepting=job.service is not None)
+    auditor, completeness, export, parties = None, None, None, SecondParties()
+    if job.service is not None:
+        check, apply = _accepting(*job.service, trust, found.updates, kind, cleanup)
+    else:
+        # A ledger is a record of the past, in which every call and grant has long expired.
+        at = "signed" if job.at is None and job.checkpoints else job.at
+        auditor = Auditor(trust, at=at, updates=found.updates)
+        check, apply = _auditing(auditor, kind), authentic_update
+        parties.read(sources, found, trust, auditor)
+        if job.checkpoints:
+            export = [source for source in sources if source.name not in found.aside] or sources
+            completeness = _completeness(job, export, auditor)
+    describer, narrate = Describer(trust.names), None
+    if job.narrate:
+        from trustlayer.cli.page import Narrator
+
+        narrate = Narrator(trust.names).story
+    expected = job.expectations
+    judge = Judge(
+        check=check,
+        apply=apply,
+        passed_over=passed_over,
+        auditor=auditor,
+        describer=describer,
+        describe_valid=job.describe_valid,
+        parties=parties,
+        expectations=expected if expected.subjects() or expected.results else None,
+        witnesses=completeness.vouchers if completeness else None,
+        narrate=narrate,
+    )
+    tally = Tally(expected, describer.who, cleanup)
+    try:
+        for item in _with_progress(_items(sources, export), found.kinds.total()):
+            tally.add(judge(*item))
+    except (Unavailable, OSError) as failure:  # what was accepted so far must still be told
+        output.error(error := output.explain(failure))
+        gaps = ["the rest of the input, because of the error", *_not_checked(job, found)]
+        return Report(tally, error, not_checked=gaps)
+    findings = list(completeness.findings) if completeness else []
+    findings += tally.findings(has_contests=bool(parties.contests))
+    complete = None
+    if completeness:
+        complete = all(f.verdict == "passed" for f in findings if f.check == "completeness")
+    if not found.kinds and all(finding.verdict != "failed" for finding in findings):
+        raise ValueError("no envelope found: the ledger is empty")
+    return Report(tally, None, findings, list(_not_checked(job, found)), complete)
+
+
+def _passed_over(found: Survey, kind: str | None, accepting: bool) -> frozenset[str]:
+    updates = UPDATES - {kind}
+    if kind == Receipt.KIND and found.kinds and (updates | ON_RECEIPTS).issuperset(found.kinds):
+        raise ValueError("no receipt found: the input has only updates, or statements on receipts")
+    if not found.kinds or not updates.issuperset(found.kinds):
+        return updates
+    if kind is not None:
+        raise ValueError(f"no {kind} found: the input has only credentials and revocations")
+    # With nothing to apply them to, they are the subject: a stranger's must not pass for valid.
+    return updates if accepting else frozenset()
+
+
+def _auditing(auditor: Auditor, kind: str | None) -> Check:
+    expected = Statement if kind is None else KINDS[kind].body
+    if kind != Receipt.KIND:
+        return lambda data: auditor.audit(data, expected)
+    # Otherwise --kind receipt would make its user leave out every contest.
+    return lambda data: auditor.audit(data, Statement if kind_of(data) in ON_RECEIPTS else Receipt)
+
+
+def _completeness(job: Job, export: Sequence[Source], auditor: Auditor) -> "Completeness":
+    from trustlayer.cli.completeness import Completeness, Wanted
+
+    # A checkpoint that lies beside the export counts too: it may contradict the one that is named.
+    named = {source.name for source in (*export, *job.checkpoints)}
+    checkpoints = [*job.checkpoints, *(s for s in job.sources if s.name not in named)]
+    wanted = Wanted(job.keeper, job.ledger, job.checkpoint_since)
+    return Completeness(export, checkpoints, job.trust, auditor, wanted)
+
+
+def _accepting(
+    audience: str,
+    url: str,
+    trust: Trust,
+    updates: list[bytes],
+    kind: str | None,
+    cleanup: ExitStack,
+) -> tuple[Check, Check]:
+    from trustlayer.stores import open_store
+    from trustlayer.verifier import Verifier
+
+    expected = Statement if kind is None else KINDS[kind].body
+    about_keys = [update for update in updates if inspect(update).body.signed_by_root()]
+    trust = trust.plus(updates=about_keys)
+    verifier = Verifier(audience, trust, cleanup.enter_context(open_store(url)))
+    for update in set(updates).difference(about_keys):  # before any call, wherever they stand
+        with suppress(Rejected):  # reported in its turn
+            verifier.learn(update)
+
+    def learn(data: bytes) -> Verified[Any]:
+        verifier.learn(data)
+        return authentic_update(data)
+
+    return (lambda data: verifier.accept(data, expected)), learn
+
+
+def _items(sources: Sequence[Source], export: Sequence[Source] | None) -> Iterator[Item]:
+    positions, in_export = count(), {source.name for source in export or ()}
+    for source in sources:
+        for found in found_in(source):
+            yield source.name, found, next(positions) if source.name in in_export else None
+
+
+def _with_progress(items: Iterator[Item], length: int) -> Iterator[Item]:
+    if length < _LONG_RUN or not sys.stderr.isatty():
+        yield from items
+        return
+    with click.progressbar(
+        items, length, "Verifying", file=sys.stderr, show_pos=True, update_min_steps=100
+    ) as bar:
+        yield from bar
+
+
+def _not_checked(job: Job, found: Survey) -> Iterator[str]:
+    if job.service is not None:
+        yield "rotations and revocations that the store has not learned"
+    else:
+        if not job.checkpoints:
+            yield "completeness: without a --checkpoint, anything may have been left out"
+        else:
+            yield "what was never appended, or was appended after the checkpoint"
+            if job.keeper is None or job.ledger is None:
+                yield "that this is the ledger you mean: say which with --keeper and --ledger"
+        yield "replays, and spending that has no receipt here, which only a service's store knows"
+        yield "rotations and revocations that are in neither the input nor the trust file"
+    if found.kinds["receipt"] and not job.expectations.results:
+        yield "whether a result matches its digest: see --result"
+    yield "whether the signers' clocks and claims were true"

@@ -1,0 +1,54 @@
+"""The report as JUnit XML: a test case for each envelope and each check."""
+
+from collections import Counter
+from collections.abc import Iterator
+from html import escape
+from typing import NamedTuple, TextIO
+
+from trustlayer.cli.findings import Report
+from trustlayer.display import printable
+
+_ELEMENTS = {"valid": None, "passed": None, "error": "error"}  # any other word is a failure
+
+
+class _Case(NamedTuple):
+    group: str
+    name: str
+    word: str
+    type: str
+    lines: list[str]
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))  # XML cannot hold control characters even as references
+
+
+def _cases(report: Report) -> Iterator[_Case]:
+    if report.error is not None or not (report.findings or any(True for _ in report.results)):
+        yield _Case("checks", "verify", "error", "not-checked", [report.error or "no envelope"])
+    for finding in report.findings:
+        yield _Case("checks", finding.check, finding.verdict, finding.title, [finding.hint])
+    for result in report.results:
+        parts = (f"{result.source}:{result.line}", result.kind)
+        yield _Case(
+            result.source, " ".join(filter(None, parts)), result.word, result.what, result.lines
+        )
+
+
+def write(report: Report, file: TextIO) -> None:
+    counts = Counter(_ELEMENTS.get(case.word, "failure") for case in _cases(report))
+    totals = f'tests="{counts.total()}" failures="{counts["failure"]}" errors="{counts["error"]}"'
+    file.write(f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites {totals}>\n')
+    file.write(f'<testsuite name="trustlayer verify" {totals} skipped="0">\n')
+    for case in _cases(report):
+        file.write(f'<testcase classname="{_text(case.group)}" name="{_text(case.name)}">')
+        body = "\n".join(map(_text, case.lines))
+        if element := _ELEMENTS.get(case.word, "failure"):
+            message = _text(f"{case.word}: {case.lines[0]}")
+            file.write(f'<{element} type="{_text(case.type)}" message="{message}">')
+            file.write(f"{body}</{element}>")
+        elif body:
+            file.write(f"<system-out>{body}</system-out>")
+        file.write("</testcase>\n")
+    gaps = "".join(f"Not checked: {_text(gap)}\n" for gap in report.not_checked)
+    file.write(f"<system-out>{gaps}</system-out>\n</testsuite>\n</testsuites>\n")

@@ -1,0 +1,210 @@
+"""`trustlayer ledger`."""
+
+import json
+import os
+from collections import Counter
+from contextlib import ExitStack
+from itertools import islice
+from typing import Any, get_args
+
+import click
+
+from trustlayer import display
+from trustlayer.auditing import inspect
+from trustlayer.cli import options, output
+from trustlayer.cli.inputs import found_in, gather, one_envelope
+from trustlayer.cli.keys import open_agent
+from trustlayer.cli.output import Exit
+from trustlayer.cli.proving import check, witness
+from trustlayer.cli.survey import survey
+from trustlayer.errors import Rejected
+from trustlayer.ledger import Appended, Ledger
+from trustlayer.receipts.bodies import Outcome
+from trustlayer.receipts.checkpoints import Checkpoint, Witness
+from trustlayer.trust_file import load_trust
+
+_BATCH = 200  # envelopes to one write
+
+_ledger_argument = click.argument("path", metavar="LEDGER")
+_checkpoint_option = click.option(
+    "--checkpoint", metavar="FILE", help="Only as far as this checkpoint covers."
+)
+
+
+@click.group("ledger")
+def ledger_command() -> None:
+    """Keep an append-only record whose completeness others can check.
+
+    \b
+    Example:
+      trustlayer ledger append work.db receipts/ --trust trust.toml
+      trustlayer ledger checkpoint work.db --as owner > checkpoint.tl
+      trustlayer ledger export work.db > export.tl
+      trustlayer verify export.tl --trust trust.toml --checkpoint checkpoint.tl
+    """
+
+
+def _existing(path: str) -> Ledger:
+    # Otherwise a mistyped path would be signed for as an empty ledger.
+    if not os.path.isfile(full := os.path.expanduser(path)) or not os.path.getsize(full):
+        raise ValueError(f"there is no ledger at {output.path_text(path)}; append creates one")
+    return Ledger(path)
+
+
+def _size_at(ledger: Ledger, path: str | None) -> int | None:
+    if path is None:
+        return None
+    view = inspect(one_envelope(path))
+    tree = (inspect(view.proofs[0]) if view.kind == Witness.KIND else view).body
+    if not isinstance(tree, Checkpoint):
+        raise ValueError(f"{output.path_text(path)} is a {view.kind}, not a checkpoint")
+    if tree.ledger != ledger.name or tree.size > ledger.size or tree.root != ledger.root(tree.size):
+        raise ValueError(
+            f"{output.path_text(path)} is a checkpoint of another ledger, or this one was changed"
+        )
+    return tree.size
+
+
+@ledger_command.command()
+@_ledger_argument
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@options.trust_options
+@click.option("--name", help="A new ledger's name, which its checkpoints carry. Default: random.")
+def append(
+    path: str,
+    paths: tuple[str, ...],
+    trust_file: str | None,
+    roots: tuple[str, ...],
+    peers: tuple[str, ...],
+    name: str | None,
+) -> int:
+    """Audit envelopes and add them, creating LEDGER if need be.
+
+    An entry is on disk once its line is printed, and is never added twice. Exits 1 if an envelope
+    was rejected and left out, and otherwise 3 if one is disputed.
+
+    \b
+    Example:
+      trustlayer ledger append work.db receipts/ --trust trust.toml --name acme/work
+    """
+    trust = options.chosen_trust(trust_file, roots, peers)
+    counts: Counter[str] = Counter()
+    with ExitStack() as cleanup:
+        sources = gather(paths, cleanup)
+        trust = trust.plus(updates=survey(sources).updates)
+        ledger = cleanup.enter_context(Ledger(path, name=name))
+        items = ((source.name, *found) for source in sources for found in found_in(source))
+        while batch := list(islice(items, _BATCH)):
+            added = iter(ledger.extend([d for *_, d in batch if isinstance(d, bytes)], trust))
+            for source, line, data in batch:
+                counts.update(_tell(source, line, next(added) if isinstance(data, bytes) else data))
+            output.flush()
+        output.say(
+            f"{counts['APPENDED']} appended, {counts['PRESENT']} already present, "
+            f"{counts['REJECTED']} rejected; ledger {display.name(ledger.name)} has {ledger.size}"
+        )
+    if counts["REJECTED"]:
+        return Exit.REJECTED
+    return Exit.DISPUTED if counts["DISPUTED"] else Exit.VALID
+
+
+def _tell(source: str, line: int, outcome: Appended | Rejected) -> list[str]:
+    if isinstance(outcome, Rejected):
+        output.heading(source, line, "REJECTED", str(outcome))
+        return ["REJECTED"]
+    word = "APPENDED" if outcome.is_new else "PRESENT"
+    dispute = f", disputed: {outcome.disputed}" if outcome.disputed else ""
+    output.heading(source, line, word, f"entry {outcome.position}{dispute}")
+    return [word, "DISPUTED"] if dispute else [word]
+
+
+@ledger_command.command()
+@_ledger_argument
+@options.as_option
+def checkpoint(path: str, folder: str) -> None:
+    """Sign the ledger's present size and root.
+
+    \b
+    Example:
+      trustlayer ledger checkpoint work.db --as owner > checkpoint.tl
+    """
+    with _existing(path) as ledger:
+        output.say(str(ledger.checkpoint(open_agent(folder))))
+
+
+@ledger_command.command()
+@_ledger_argument
+@_checkpoint_option
+def export(path: str, checkpoint: str | None) -> None:
+    """Print the entries, one a line, in order.
+
+    \b
+    Example:
+      trustlayer ledger export work.db --checkpoint checkpoint.tl > export.tl
+    """
+    with _existing(path) as ledger:
+        for envelope in ledger.export(_size_at(ledger, checkpoint)):
+            output.say(str(envelope))
+
+
+@ledger_command.command()
+@_ledger_argument
+@click.argument("entry", required=False, metavar="[ENTRY]")
+@click.option("--from", "old", metavar="FILE|SIZE", help="An earlier checkpoint, or its size.")
+@_checkpoint_option
+def prove(path: str, entry: str | None, old: str | None, checkpoint: str | None) -> None:
+    """Print a proof that ENTRY is in the ledger, or that it has only grown --from a checkpoint.
+
+    ENTRY is an envelope's file, or a position from 0. See also: ledger check.
+
+    \b
+    Examples:
+      trustlayer ledger prove work.db receipt.tl --checkpoint checkpoint.tl > included.json
+      trustlayer ledger prove work.db --from monday.tl --checkpoint friday.tl > grown.json
+    """
+    if (entry is None) == (old is None):
+        raise click.UsageError("give either ENTRY or --from")
+    with _existing(path) as ledger:
+        size = _size_at(ledger, checkpoint)
+        if entry is not None:
+            which = int(entry) if entry.isdecimal() else one_envelope(entry)
+            output.say(str(ledger.prove(which, size)))
+        elif old is not None:
+            old_size = int(old) if old.isdecimal() else _size_at(ledger, old) or 0
+            output.say(str(ledger.prove_consistency(old_size, size)))
+
+
+@ledger_command.command("list")
+@_ledger_argument
+@click.option("--agent", metavar="NAME|ID", help="Its signer, sender, recipient or principal.")
+@click.option("--action", help="The action of a call, or of a receipt's call.")
+@click.option("--outcome", type=click.Choice(get_args(Outcome)), help="A receipt's outcome.")
+@click.option("--since", type=options.TIME, help="Signed at or after this time.")
+@click.option("--until", type=options.TIME, help="Signed before this time.")
+@options.trust_file_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+def list_entries(
+    path: str, agent: str | None, trust_file: str | None, as_json: bool, **wanted: Any
+) -> None:
+    """Show the entries that match. The trust file gives names; nothing is audited again.
+
+    \b
+    Example:
+      trustlayer ledger list work.db --agent worker --outcome failure --trust trust.toml
+    """
+    trust_file = trust_file or os.environ.get(options.TRUST_VARIABLE)
+    names = load_trust(trust_file).names if trust_file else {}
+    agent = None if agent is None else options.agent_named(agent, names)
+    with _existing(path) as ledger:
+        for entry in ledger.entries(agent=agent, **wanted):
+            if as_json:
+                output.say(json.dumps(entry._asdict() | {"envelope": str(entry.envelope)}))
+                continue
+            cells = [str(entry.position), display.moment(entry.issued_at), entry.kind]
+            cells.append(names.get(entry.issuer, entry.issuer))
+            cells += [display.name(entry.action) if entry.action else "", entry.outcome or ""]
+            output.say("  ".join(filter(None, cells)))
+
+
+ledger_command.add_command(witness)
+ledger_command.add_command(check)

@@ -1,0 +1,76 @@
+"""What requesters have said of receipts, where it must be known before a receipt is judged."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from typing import Any
+
+from trustlayer.auditing import Auditor, inspect
+from trustlayer.checks.news import kind_of
+from trustlayer.checks.outcomes import Standing, standings
+from trustlayer.checks.trust import Trust
+from trustlayer.checks.verified import Unverified, Verified
+from trustlayer.cli.inputs import Source, found_in
+from trustlayer.cli.survey import Survey
+from trustlayer.envelope.statement import Statement
+from trustlayer.errors import Disputed, Rejected
+from trustlayer.identity.bodies import Revocation
+from trustlayer.receipts.outcomes import Contest, Countersignature, Resolution
+
+
+def slot_of(view: Verified[Any] | Unverified[Any]) -> bytes:
+    """Stands for the issuer, audience and id together."""
+    return sha256(f"{view.issuer} {view.audience} {view.id}".encode()).digest()
+
+
+class SecondParties:
+    """It reads the input only if that has a contest, or a countersignature and a stolen key."""
+
+    def __init__(self) -> None:
+        self.contests: dict[bytes, Standing] = {}  # by slot: signing again does not shed one
+        self.vouchers: dict[bytes, str] = {}  # by digest, for receipts of robbed agents alone
+
+    def read(
+        self, sources: Sequence[Source], found: Survey, trust: Trust, auditor: Auditor
+    ) -> None:
+        wanted = {kind for kind in (Contest.KIND, Resolution.KIND) if found.kinds[kind]}
+        robbed = _robbed(trust, found) if found.kinds[Countersignature.KIND] else set()
+        if robbed:
+            wanted.add(Countersignature.KIND)
+        if not wanted:
+            return
+        slots: dict[bytes, bytes] = {}
+
+        def contests() -> Iterator[Verified[Any]]:
+            for view in _audited(sources, wanted, auditor):
+                if (receipt := view.receipt) is None:
+                    continue
+                if view.kind != Countersignature.KIND:
+                    slots[receipt.digest] = slot_of(receipt)
+                    yield view
+                elif receipt.issuer in robbed:
+                    self.vouchers[receipt.digest] = view.issuer
+
+        for digest, standing in sorted(standings(contests()).items()):
+            known = self.contests.get(slots[digest])
+            if known is None or known.status == "resolved":
+                self.contests[slots[digest]] = standing
+
+
+def _robbed(trust: Trust, found: Survey) -> set[str]:
+    updates = map(inspect, [*map(bytes, trust.updates), *found.updates])
+    return {u.issuer for u in updates if u.kind == Revocation.KIND and u.body.delegation is None}
+
+
+def _audited(
+    sources: Sequence[Source], kinds: set[str], auditor: Auditor
+) -> Iterator[Verified[Any]]:
+    for source in sources:
+        for _, data in found_in(source):
+            if isinstance(data, bytes) and kind_of(data) in kinds:
+                try:
+                    yield auditor.audit(data, Statement)
+                except Disputed as error:  # an objection in doubt stands; an assent does not
+                    if error.evidence.kind == Contest.KIND:
+                        yield error.evidence
+                except Rejected:  # reported in its turn
+                    continue

@@ -1,0 +1,152 @@
+"""Verdicts added up, with the checks that need all of them."""
+
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+
+from trustlayer.cli.compact import CompactMap
+from trustlayer.cli.expectations import Expectations
+from trustlayer.cli.findings import Finding, Result, counted
+from trustlayer.cli.inputs import SPOOL_BYTES
+from trustlayer.cli.judging import Charge, Judged
+from trustlayer.cli.output import path_text
+from trustlayer.errors import Code
+
+_INTENT_BYTES = 24
+_SUM_BYTES = 16
+_HELD = 500  # results, before they go to the spool
+
+
+class Tally:
+    """Results are held back until the last is in, since a later envelope can change an earlier's.
+
+    Each costs a few dozen bytes of memory. Iterate, as often as needed, for the final ones.
+    """
+
+    def __init__(
+        self, expectations: Expectations, who: Callable[[str], str], cleanup: ExitStack
+    ) -> None:
+        self._expected, self._who = expectations, who
+        self._spool = cleanup.enter_context(tempfile.SpooledTemporaryFile(SPOOL_BYTES))  # noqa: SIM115
+        self._recent: list[Result] = []
+        self._intents, self._roots = CompactMap(_INTENT_BYTES), CompactMap(32)
+        self._spent, self._countersigned = CompactMap(_SUM_BYTES), CompactMap(0)
+        self._conflicts: set[str] = set()
+        self._overspent: dict[bytes, tuple[Charge, str, int]] = {}
+        self._forks: list[Finding] = []
+        self._artifacts: dict[str, Result] = {}
+        self._distinct: Counter[str | None] = Counter()
+        self._has_budgets = self._has_countersignatures = False
+
+    def add(self, judged: Judged) -> None:
+        result = judged.result
+        if result.slot:
+            intent = judged.intent[:_INTENT_BYTES]
+            known = self._intents.swap(bytes.fromhex(result.slot), intent)
+            if known is None:  # or a copy of a receipt would be counted and charged again
+                self._distinct[result.kind] += 1
+                for charge in judged.charges:
+                    self._charge(charge, result)
+            elif known != intent:
+                self._conflicts.add(result.slot)
+        elif result.verdict == "valid":
+            self._distinct[result.kind] += 1
+        for path in judged.artifacts:
+            self._artifacts.setdefault(path, result)
+        if judged.countersigns is not None:
+            self._has_countersignatures = True
+            self._countersigned.swap(judged.countersigns, b"")
+        if judged.tree and self._roots.swap(*judged.tree) not in (None, judged.tree[1]):
+            hint = "this checkpoint and another here contradict each other: one ledger, one size"
+            fork = ("failed", "checkpoints-conflict", hint + ", two roots", *result[:2])
+            self._forks.append(Finding("completeness", *fork))
+        self._recent.append(result)
+        if len(self._recent) == _HELD:
+            self._spool.write(json.dumps(self._recent).encode() + b"\n")
+            self._recent = []
+
+    def _charge(self, charge: Charge, result: Result) -> None:
+        self._has_budgets = True
+        total = int.from_bytes(self._spent.get(charge.key) or b"") + charge.amount
+        # A whole float can be far past 64 bits; a limit cannot.
+        self._spent.swap(charge.key, min(total, 256**_SUM_BYTES - 1).to_bytes(_SUM_BYTES))
+        if total > charge.limit:
+            self._overspent.setdefault(charge.key, (charge, result.source, result.line))
+
+    def __iter__(self) -> Iterator[Result]:
+        self._spool.seek(0)
+        for line in self._spool:
+            yield from (self._final(Result(*row)) for row in json.loads(line))
+        yield from map(self._final, self._recent)
+
+    def _final(self, result: Result) -> Result:
+        if result.slot in self._conflicts:
+            why = "another envelope here has the same issuer, audience and id"
+            details = [why + ", and says something else"]
+            return Result(*result[:2], "rejected", Code.ID_CONFLICT, *result[4:7], details)
+        if (
+            self._has_countersignatures
+            and result.standing == "one-party"
+            and self._countersigned.get(bytes.fromhex(result.digest)) is not None
+        ):
+            return result._replace(standing="two-party")
+        if self._expected.countersigned and result.standing in ("one-party", "contested"):
+            unmet = ("require-countersigned", f"the receipt is {result.standing}")
+            return result._replace(unmet=[*result.unmet, unmet])
+        return result
+
+    def findings(self, *, has_contests: bool) -> Iterator[Finding]:
+        yield from self._forks
+        yield from self._budgets()
+        if has_contests and (n := sum(result.standing == "contested" for result in self)):
+            hint = f"{counted(n, 'receipt')} contested, and not resolved"
+            yield Finding("contests", "disputed", "contested", hint)
+        yield from self._of_every_envelope()
+        expected = self._expected
+        if expected.min_count is not None:
+            kind = expected.kind or "receipt"
+            count = counted(self._distinct[kind], f"different {kind}")
+            hint = f"expected at least {expected.min_count}, and found {count}"
+            yield _finding("min-count", self._distinct[kind] < expected.min_count, "too-few", hint)
+        for path in expected.results:
+            found = self._artifacts.get(path)
+            found = None if found is None or found.slot in self._conflicts else found
+            hint = f"{path_text(path)} is the result of " + (
+                f"{path_text(found.source)}:{found.line}"
+                if found
+                else "no sound receipt here; a salted one needs --salt"
+            )
+            yield _finding("result", not found, "no-receipt", hint)
+
+    def _budgets(self) -> Iterator[Finding]:
+        for key, (charge, source, line) in self._overspent.items():
+            hint = (
+                f"{charge.what} is limited to {charge.limit}, and the receipts add up to "
+                f"{int.from_bytes(self._spent.get(key) or b'')} "
+                f"(granted by {self._who(charge.grantor)} to {self._who(charge.holder)})"
+            )
+            yield Finding("budgets", "failed", "overspent", hint, source, line)
+        if self._has_budgets and not self._overspent:
+            yield Finding("budgets", "passed", None, "the receipts here overspend none")
+
+    def _of_every_envelope(self) -> Iterator[Finding]:
+        if not (subjects := self._expected.subjects()):
+            return
+        kinds: Counter[str | None] = Counter()
+        unmet: Counter[str] = Counter()
+        for result in self:
+            kinds[result.kind] += result.verdict != "rejected"
+            unmet.update(name for name, _ in result.unmet)
+        for name, wanted in subjects.items():
+            if tested := sum(kinds[kind] for kind in wanted):
+                hint = f"met by {tested - unmet[name]} of {counted(tested, 'envelope')}"
+                yield _finding(name, unmet[name] > 0, "unmet", hint)
+            else:  # otherwise a job that did nothing would pass
+                hint = f"there is no sound {' or '.join(sorted(wanted))} to meet it"
+                yield Finding(name, "failed", "nothing-to-check", hint)
+
+
+def _finding(check: str, has_failed: bool, code: str, hint: str) -> Finding:
+    return Finding(check, "failed" if has_failed else "passed", code if has_failed else None, hint)

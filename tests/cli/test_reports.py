@@ -1,0 +1,125 @@
+import json
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from evidence import TRUST, audited, listed_world, save
+
+from trustlayer import outcomes
+
+from support import spoil_signature
+
+FILES = ("--junit", "r.xml", "--html", "r.html")
+EVIL = "\"'><script>x()</script><img src=x>]]>&\x00\x1b\r\n::error::x%0A##[error]y\u202e\ufffe"
+
+
+@pytest.fixture
+def world(run):
+    return listed_world()
+
+
+class Page(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(Path("r.html").read_text("utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.attributes |= {name for name, _ in attrs}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def suite():
+    return ElementTree.parse("r.xml").find("testsuite")
+
+
+def test_every_output_tells_the_standing_and_the_failures(world, run):
+    grant = world.grant()
+    one, two, three = (world.receipt(world.call(grant)) for _ in range(3))
+    signed = outcomes.countersign(world.worker, audited(world, two))
+    contest = outcomes.contest(world.worker, audited(world, three), "no")
+    save("a.tl", one, two, three, signed, contest, spoil_signature(one))
+    out = run("verify", "a.tl", *TRUST, *FILES, "--github", expect=1).stdout
+    totals = "Receipts: 1 one-party, 1 two-party, 1 contested"
+    assert f"\n{totals}\n" in out
+    assert totals in re.search("^::notice .*", out, re.M)[0]
+    assert "::error file=a.tl,line=6,title=rejected%3A bad-signature::" in out
+    assert "::warning file=a.tl,line=3,title=contested receipt::" in out
+    cases = {case.get("name"): "".join(case.itertext()) for case in suite().iter("testcase")}
+    for line, word in enumerate(("one-party", "two-party", "contested"), 1):
+        assert f"{word}:" in cases[f"a.tl:{line} receipt"]
+        assert f"{word}:" in Page().text
+    assert (suite().get("tests"), suite().get("failures")) == ("7", "2")
+    assert len(suite().findall("testcase/failure")) == 2
+    text = Page().text
+    assert text.index("bad-signature") < text.index("Timeline") < text.index("Delegation trees")
+    trees = text.partition("Delegation trees")[2]
+    assert (trees.count("granted to"), trees.count("receipt from files")) == (1, 3)
+
+
+def test_hostile_text_stays_text_in_every_report(world, run):
+    world.worker = world.agent(EVIL, version=EVIL)
+    grant = world.grant({EVIL: {EVIL: EVIL}, "::warning::z": {}})
+    receipt = world.receipt(world.call(grant, {EVIL: EVIL}, EVIL, id=EVIL), reason=EVIL)
+    refused = world.call(grant, {EVIL: EVIL * 2}, EVIL, id=EVIL)
+    contest = outcomes.contest(world.worker, audited(world, receipt), EVIL)
+    name = save("a,b::c%0A<i>##[x]\n.tl", receipt, refused, contest, world.message(EVIL))
+    args = ("verify", name, *TRUST, *FILES, "--github", "--expect-action", "<b>")
+    as_json = run(*args, "--json", expect=1)
+    assert json.loads(as_json.stdout)["results"][1]["id"] == EVIL
+    for result in (as_json, run(*args, expect=1)):
+        lines = result.output.split("\n")
+        assert all(line.isprintable() and "##[" not in line for line in lines)
+        commands = [line for line in lines if line.lstrip().startswith("::")]
+        assert len(commands) == 5
+        for line in commands:
+            assert re.match(r"::\w+ (file=[^,:]+,line=\d,)?title=[^,:]+::", line)
+            assert "x%0A" not in line
+    assert "<script>x()</script>" in "".join(suite().itertext())
+    expected = {"testsuite", "testcase", "failure", "system-out"}
+    assert {element.tag for element in suite().iter()} == expected
+    page = Page()
+    assert "<script>x()</script>" in page.text
+    assert not {"script", "img", "i", "a", "link"} & set(page.tags)
+    assert page.attributes == {"lang", "charset", "http-equiv", "content", "name", "class"}
+
+
+def test_an_error_replaces_the_last_runs_reports(world, run):
+    run("verify", save("a.tl", world.receipt()), *TRUST, *FILES, expect=0)
+    assert (suite().get("errors"), "Verified" in Page().text) == ("0", True)
+    out = run("verify", "absent.tl", *TRUST, *FILES, "--github", expect=2).stdout
+    assert (suite().get("errors"), "Verified" in Page().text) == ("1", False)
+    assert out.startswith("::error ")
+
+
+def test_a_report_never_overwrites_evidence(world, run):
+    save("a.tl", world.receipt()), save("b.tl", world.receipt())
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for target in ("a.tl", "b.tl", "trust.toml", "no/such/folder"):
+        run("verify", "a.tl", *TRUST, "--junit", target, expect=2)
+    run("verify", "a.tl", *TRUST, "--junit", "r", "--html", "r", expect=2)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_annotations_are_the_default_in_github_actions(world, run, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    args = ("verify", save("a.tl", world.receipt()), *TRUST)
+    assert "::notice" in run(*args).stdout
+    assert "::notice" not in run(*args, "--no-github").stdout
+
+
+def test_a_plain_run_imports_no_writer_and_no_ledger(world):
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
+    code += "from trustlayer.cli import main; main()"
+    args = ["verify", save("a.tl", world.receipt()), *TRUST, "--no-github"]
+    loaded = subprocess.check_output([sys.executable, "-c", code, *args], text=True).split()
+    writers = {f"trustlayer.cli.{n}" for n in ("page", "junit", "annotations", "completeness")}
+    assert "trustlayer.cli.tally" in loaded
+    assert not {*writers, "sqlite3", "trustlayer.ledger"} & set(loaded)

@@ -1,0 +1,47 @@
+"""What the tests of `verify` and `ledger` share: files of envelopes, and a trust file for them."""
+
+import json
+import time
+from pathlib import Path
+
+import trustlayer as tl
+from trustlayer.trust_file import add_agent
+
+from support import World
+
+TRUST = ("--trust", "trust.toml")
+
+
+def listed_world():
+    """A world of 20 seconds ago, with a trust.toml in the current folder that adds a notary."""
+    world = World(now=int(time.time()) - 20)
+    world.notary = world.agent("notary")
+    for name in ("owner", "files", "notary"):
+        add_agent("trust.toml", name, getattr(world, name).id, root=name == "owner")
+    world.trust = tl.load_trust("trust.toml")
+    return world
+
+
+def save(name, *envelopes):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text("".join(f"{tl.Envelope(envelope)}\n" for envelope in envelopes))
+    return name
+
+
+def audited(world, envelope):
+    return tl.audit(envelope, tl.Statement, world.trust)
+
+
+def report_of(run, *args):
+    """The JSON report with the exit status, which the text report must share."""
+    result = run("verify", *args, *TRUST, "--json")
+    run("verify", *args, *TRUST, expect=result.exit_code)
+    report = json.loads(result.stdout)
+    assert report["ok"] == (result.exit_code == 0)
+    return {**report, "status": result.exit_code}
+
+
+def checks_of(run, *args):
+    """The exit status, and the code of each check that did not pass."""
+    report = report_of(run, *args)
+    return report["status"], [check["code"] for check in report["checks"] if check["code"]]
