@@ -2,10 +2,10 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
+from store_servers import Postgres, Redis
 
 import trustlayer as tl
 
-from store_servers import Postgres, Redis
 from support import World
 
 # Debian 12 has no Valkey, so it is tested wherever it is on the PATH.

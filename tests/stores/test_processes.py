@@ -1,6 +1,5 @@
 """The SQLite store across processes, forks, restarts and faults."""
 
-import multiprocessing
 import os
 import signal
 import sqlite3
@@ -9,13 +8,13 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+from store_children import FORK, in_children
 
 import trustlayer as tl
 
 from support import World
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-FORK = multiprocessing.get_context("fork")
 
 
 @pytest.fixture
@@ -27,28 +26,6 @@ def path(tmp_path):
 def world(path):
     with tl.SqliteStore(path, timeout=20) as store:
         yield World(store)
-
-
-def in_children(count, work):
-    """Start `work` in several forked processes at the same moment, and gather what each returns."""
-    barrier, results = FORK.Barrier(count), FORK.SimpleQueue()
-
-    def child():
-        barrier.wait()
-        try:
-            results.put(work())
-        except Exception as error:
-            results.put(repr(error))
-
-    children = [FORK.Process(target=child) for _ in range(count)]
-    for process in children:
-        process.start()
-    gathered = [results.get() for _ in children]
-    for process in children:
-        process.join()
-        process.close()
-    results.close()
-    return gathered
 
 
 def test_forked_workers_have_one_winner_and_overspend_nothing(world):
@@ -166,3 +143,28 @@ def test_a_url_that_names_no_store_is_an_error_without_its_password(url):
     with pytest.raises(ValueError) as caught:
         tl.open_store(url)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_corrupt_file_is_unavailable_until_it_is_mended(world, path):
+    first, second = world.call(), world.call()
+    assert world.accept(first) == "ok"
+    world.store.close()
+    whole = path.read_bytes()
+    path.write_bytes(whole[:4096] + b"\xff" * (len(whole) - 4096))
+    with pytest.raises(tl.Unavailable, match="malformed"):
+        world.accept(first)
+    path.write_bytes(whole)
+    assert [world.accept(first), world.accept(second)] == ["replayed", "ok"]
+
+
+def test_a_file_that_cannot_grow_is_unavailable_and_recovers(world):
+    with world.store._database.transaction(write=False) as sql:
+        sql.execute("PRAGMA max_page_count = 1")
+    messages = [world.message() for _ in range(100)]
+    codes = []
+    with pytest.raises(tl.Unavailable, match="full"):
+        codes.extend(map(world.accept, messages))
+    again = [
+        world.accept(message) for message in messages
+    ]  # on a new connection, without the limit
+    assert again == ["replayed"] * len(codes) + ["ok"] * (100 - len(codes))

@@ -19,6 +19,7 @@ class Schema(NamedTuple):
     application_id: int
     version: int
     statements: Sequence[str]
+    cache_kib: int = 2000
 
 
 class Database:
@@ -91,6 +92,7 @@ class Database:
             is_new = self._is_new(connection, deadline)  # first: a stranger's file stays untouched
             _persist(connection, "PRAGMA journal_mode = WAL", deadline)
             connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
+            connection.execute(f"PRAGMA cache_size = -{self._schema.cache_kib}")
             if is_new:
                 self._create(connection, deadline)
         except BaseException:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Generic, Protocol, TypeVar
 
 CONNECTIONS = 8  # to one server, from one process
@@ -39,7 +39,7 @@ def is_ready(descriptor: int, timeout: float, *, or_writable: bool = False) -> b
 
 
 class Pool(Generic[C]):
-    """`connect` opens a connection by a deadline. One that saw any error is never used again."""
+    """Connections to one server. One that saw any error is never used again."""
 
     def __init__(self) -> None:
         self._state: tuple[int, threading.Semaphore, list[C]] = self._new_state()
@@ -73,8 +73,9 @@ class Pool(Generic[C]):
 
     def close(self) -> None:
         _, idle = self._own()
-        while connection := _live(idle):
-            connection.close()
+        with suppress(IndexError):
+            while True:
+                idle.pop().close()
 
     def __del__(self) -> None:
         if os is not None:  # the interpreter may be ending

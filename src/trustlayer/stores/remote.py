@@ -189,11 +189,12 @@ class RemoteStore(Store):
     def _reporting(
         self, work: Callable[[float], T], in_doubt: Callable[[], bool] = lambda: False
     ) -> T:
+        expected: tuple[type[Exception], ...] = (Unfit, OSError, ValueError, *self._ERRORS)
         try:
             return work(time.monotonic() + self._timeout)
         except TimeoutError:
             reason = f"timed out after {self._timeout} s"
-        except (Unfit, OSError, ValueError, *self._ERRORS) as error:
+        except expected as error:
             reason = self._address.censor(str(error)) or type(error).__name__
         if in_doubt():
             reason = f"{reason.rstrip('.')}; it is unknown whether the request was recorded"

@@ -29,6 +29,7 @@ SCHEMA = Schema(
     name="store",
     application_id=int.from_bytes(b"TLst"),
     version=1,
+    cache_kib=16 << 10,  # the inner pages of the indexes, which random ids all pass through
     statements=(
         """CREATE TABLE audiences (
             book INTEGER PRIMARY KEY, audience TEXT NOT NULL UNIQUE,

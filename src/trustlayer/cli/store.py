@@ -1,0 +1,41 @@
+"""`trustlayer store`."""
+
+import click
+
+from trustlayer.cli import options, output
+from trustlayer.stores import open_store
+from trustlayer.stores.remote import RemoteStore
+
+
+@click.group("store")
+def store_command() -> None:
+    """Look after a store in PostgreSQL or Redis.
+
+    \b
+    Example:
+      trustlayer store begin redis://localhost/0 --audience $files
+    """
+
+
+@store_command.command("begin")
+@click.argument("url")
+@click.option("--audience", required=True, type=options.ID, help="The service that accepts.")
+def begin_command(url: str, audience: str) -> None:
+    """Take what the server at URL now holds for an audience as all there is to know.
+
+    Run it by hand: once on a new Redis, and after a loss as docs/stores.md describes. In a start-up
+    script it would hide every loss. It deletes no record, and leaves a sound store alone.
+
+    \b
+    Example:
+      trustlayer store begin redis://localhost/0 --audience $files
+    """
+    if "://" not in url:
+        raise click.UsageError(
+            "expected a postgresql:// or redis:// URL; a file needs no beginning"
+        )
+    with open_store(url) as store:
+        if isinstance(store, RemoteStore) and store.begin(audience):
+            output.say("The store has begun. Restart any verifier that used it before.")
+        else:
+            output.say("The store was in order. Nothing changed.")
