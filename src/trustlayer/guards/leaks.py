@@ -1,0 +1,150 @@
+"""Find secrets in text before it is sent.
+
+Time stays linear because no pattern gives back what it has read: each repeat is bounded, or takes
+its whole run and succeeds. Whether the run is a secret is judged afterwards, once.
+"""
+
+import base64
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from trustlayer.guards import plausibility
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Where a secret stands: `text[start:end]`, which begins on `line`. It never holds the value."""
+
+    rule: str
+    start: int
+    end: int
+    line: int
+
+
+# A rule's name, the prefix that its issuer gives a token, and the random part.
+_TOKENS = (
+    ("age-key", r"AGE-SECRET-KEY-1", r"[0-9A-Z]{58}"),
+    ("anthropic-key", r"sk-ant-[a-z]{2,8}\d\d-", r"[\w-]{32,}+"),
+    ("aws-access-key", r"A[KS]IA", r"[A-Z0-9]{16}\b"),
+    ("digitalocean-token", r"do[opr]_v1_", r"[0-9a-f]{64}"),
+    ("docker-token", r"dckr_[po]at_", r"[\w-]{27,}+"),
+    ("github-token", r"gh[pousr]_", r"[A-Za-z0-9]{36,}+"),
+    ("github-token", r"github_pat_", r"\w{60,}+"),
+    ("gitlab-token", r"gl(?:pat|dt|rt|ptt)-", r"[\w-]{20,}+"),
+    ("google-key", r"AIza", r"[\w-]{35}(?![\w-])"),
+    ("google-token", r"(?:ya29\.|GOCSPX-)", r"[\w.-]{28,}+"),
+    ("groq-key", r"gsk_", r"[A-Za-z0-9]{48,}+"),
+    ("huggingface-token", r"hf_", r"[A-Za-z0-9]{34,}+"),
+    ("npm-token", r"npm_", r"[A-Za-z0-9]{36,}+"),
+    ("openai-key", r"sk-(?:proj|svcacct|admin)-", r"[\w-]{40,}+"),
+    ("openai-key", r"sk-", r"[A-Za-z0-9]{32,}+"),
+    ("openrouter-key", r"sk-or-v1-", r"[0-9a-f]{64}"),
+    ("pypi-token", r"pypi-AgE", r"[\w-]{50,}+"),
+    ("sendgrid-key", r"SG\.", r"[\w-]{22}\.[\w-]{43}"),
+    ("slack-token", r"(?:xox[abeprs]|xapp)-\d", r"[A-Za-z0-9-]{24,}+"),
+    ("slack-webhook", r"hooks\.slack\.com/services/T\w{6,12}/B\w{6,12}/", r"[A-Za-z0-9]{24}"),
+    ("stripe-key", r"[sr]k_(?:live|test)_", r"[A-Za-z0-9]{24,}+"),
+    ("telegram-token", r"(?:bot)?\d{8,10}:AA", r"[\w-]{33}(?![\w-])"),
+    ("vault-token", r"hv[sb]\.", r"[\w-]{24,}+"),
+    ("webhook-secret", r"whsec_", r"[A-Za-z0-9+/]{32,}+"),
+    ("xai-key", r"xai-", r"[A-Za-z0-9]{60,}+"),
+)
+# Not in the middle of a word or of base64, such as an envelope; but after \n or a diff's minus.
+_START = r"(?:(?<![A-Za-z0-9])(?<![\w-][_-])|(?<=\\[nrt]))"
+
+_PEM = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+_PRIVATE_KEY = rf"{_PEM}(?P<value>(?:[^-]++|-(?!----))*+)(?:-----END [A-Z0-9 ]{{1,50}}-----)?"
+_PUTTY_KEY = r"Private-Lines: \d{1,3}\s{1,2}(?P<value>[A-Za-z0-9+/=\r\n]{40,}+)"
+_JWK = r"""["']d["']: ?["'](?P<value>[\w-]{43,}+)"""
+_JWT = r"eyJ(?<![A-Za-z0-9]eyJ)[\w-]*+(?:\.[\w-]*+){0,4}|eyJ(?<=\\[nrt]eyJ)[\w.-]*+"
+_URL = r"""://[^\s:/?#"'<>]{0,128}+:(?P<value>[^\s/?#@"'<>]{1,256}+)@[\w\[]"""
+_HEADER = (
+    r"""(?i:authorization)\\?["']?\]?[ \t]{0,4}[:=,][ \t]{0,4}\\?["']?(?i:bearer|basic|token) """
+    r"(?P<value>[\w.+/=~-]{16,}+)"
+)
+_ASSIGNMENT = (
+    r"(?P<name>(?i:pass(?:word|wd|phrase)|_pass|_pwd|secret|token"
+    r"|(?:api|access|account|auth|secret|private|signing|encryption|master)[_ -]?key))"
+    r"""(?:\\?["']\]?|\*\*)?(?:: ?str)?[ \t]{0,20}+(?::=|=>|[:=]|(?<= )is )[ \t]{0,20}+"""
+    r"""(?:b?\\?(?P<quote>["'`]))?(?P<value>(?(quote)[^\s"'`\\]|[^\s"'`\\,;&]){8,}+)"""
+)
+
+_Judge = Callable[[re.Match[str]], bool]
+
+
+def find_secrets(text: str) -> list[Finding]:
+    """Likely keys, tokens and passwords in `text`, in order and without overlaps.
+
+    It catches accidents. A sender who means to leak a secret can encode or split it.
+    """
+    if not isinstance(text, str):
+        raise TypeError(f"find_secrets takes text, not {type(text).__name__}: decode it first")
+    findings: list[Finding] = []
+    line, counted, covered = 1, 0, 0
+    for start, _, end, rule in sorted(_candidates(text)):
+        if start >= covered:
+            line += text.count("\n", counted, start)
+            counted = start
+            findings.append(Finding(rule, start, end, line))
+        elif end > covered:  # whoever masks the findings must not be left with a secret's tail
+            last = findings[-1]
+            findings[-1] = Finding(last.rule, last.start, end, last.line)
+        covered = max(covered, end)
+    return findings
+
+
+def _candidates(text: str) -> Iterator[tuple[int, int, int, str]]:
+    tokens, others = _patterns()
+    for match in tokens.finditer(text):
+        group = match.lastindex or 0
+        if not plausibility.is_filler(match[group]):
+            yield match.start(), 0, match.end(), _TOKENS[group - 1][0]
+    for rank, (rule, pattern, part, judge) in enumerate(others, 1):
+        for match in pattern.finditer(text):
+            if judge(match):
+                yield match.start(part), rank, match.end(part), rule
+
+
+@cache
+def _patterns() -> tuple[re.Pattern[str], list[tuple[str, re.Pattern[str], str | int, _Judge]]]:
+    tokens = "|".join(f"{prefix}({rest})" for _, prefix, rest in _TOKENS)
+    others: list[tuple[str, str, str | int, _Judge]] = [
+        ("private-key", _PRIVATE_KEY, 0, _has_key_material),
+        ("private-key", _PUTTY_KEY, "value", _has_key_material),
+        ("private-key", _JWK, "value", _is_in_jwk),
+        ("jwt", _JWT, 0, _is_signed_jwt),
+        ("url-password", _URL, "value", lambda match: plausibility.is_password(match["value"])),
+        ("authorization", _HEADER, "value", lambda match: plausibility.is_random(match["value"])),
+        ("assignment", _ASSIGNMENT, "value", _is_assigned_secret),
+    ]
+    return re.compile(f"{_START}(?:{tokens})", re.ASCII), [
+        (rule, re.compile(pattern, re.ASCII), part, judge) for rule, pattern, part, judge in others
+    ]
+
+
+def _has_key_material(match: re.Match[str]) -> bool:
+    # Code and docs often name the first line alone.
+    run = re.search(r"[A-Za-z0-9+/]{40,}", match["value"][:300])
+    return run is not None and len(set(run[0])) > 12
+
+
+def _is_in_jwk(match: re.Match[str]) -> bool:
+    near = match.string[max(0, match.start() - 1000) : match.end() + 3000]
+    return "kty" in near and not plausibility.is_filler(match["value"])
+
+
+def _is_signed_jwt(match: re.Match[str]) -> bool:
+    parts = match[0].rstrip(".").split(".")
+    if len(parts) < 3 or len(parts[-1]) < 20 or plausibility.is_filler(parts[-1]):
+        return False
+    header = parts[0][: len(parts[0]) // 4 * 4]
+    return b'"alg' in base64.urlsafe_b64decode(header)
+
+
+def _is_assigned_secret(match: re.Match[str]) -> bool:
+    before = match.string[max(0, match.start() - 24) : match.start()]
+    return plausibility.is_assigned_secret(
+        before, match["name"].lower(), match["value"], quoted=match["quote"] is not None
+    )
