@@ -36,12 +36,8 @@ class Agreement:
         tally = self._tally = life.Tally(map(life.mark_of, self._moves.values()), len(self.parties))
         linked = self._linked(proposals)
         self._is_rooted = bool(linked)
-        countered = {p.body.answers for p in linked if p.body.move == "counter"}
-        unanswered = [
-            p
-            for p in linked
-            if rank_of(p) > tally.rank and p.digest not in countered | tally.rejected
-        ]
+        closed = tally.rejected | {p.body.answers for p in linked if p.body.move == "counter"}
+        unanswered = [p for p in linked if rank_of(p) > tally.rank and p.digest not in closed]
         still_open = [p for p in unanswered if at < p.body.open_until]
         self.state = life.state_of(life.Position(tally, bool(still_open), bool(unanswered)))
         self._open = still_open if "accept" in self.moves else []

@@ -200,7 +200,9 @@ class Describer:
             )
             if body.data:
                 yield f"{indent}     data: {_listed(body.data)}"
-            if body.agreement is not None:
+            if body.agreement is not None and isinstance(view, Verified) and not view.principal:
+                yield f"{indent}     names an agreement, which was not checked"
+            elif body.agreement is not None:
                 proposal = view._signed.reach[body.agreement]
                 yield f"{indent}     bound to agreement {id_of(proposal).hex()[:16]}"
                 yield from (f"{indent}       {line}" for line in self.terms(proposal.body.terms))
