@@ -1,6 +1,5 @@
 """The JSON that a card's signature may cover, and what each form leaves out."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,29 +10,14 @@ from google.protobuf import json_format  # type: ignore[import-untyped]
 from trustlayer import Code, Rejected, limits
 from trustlayer.display import name
 from trustlayer.integrations.a2a.binding import as_json, jcs
+from trustlayer.settings import parse_json
 
 
-def load_json(text: str | bytes) -> dict[str, Any]:
+def load_json(text: str) -> dict[str, Any]:
     """A JSON object that every parser reads alike. Raises ValueError, which quotes no value."""
-    try:
-        value = json.loads(text, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"not JSON: {error.msg}, at line {error.lineno}") from None
-    except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
-    if not isinstance(value, dict):
+    if not isinstance(value := parse_json(text), dict):
         raise ValueError("expected a JSON object")
     return value
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    # Otherwise we might check the last of two addresses while a client uses the first.
-    fields: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in fields:
-            raise ValueError(f"the key {name(key)} appears twice in one object")
-        fields[key] = value
-    return fields
 
 
 def parse_card(written: dict[str, Any]) -> AgentCard:

@@ -143,7 +143,8 @@ class _Subject:
 
 def _decoded(jws: Any) -> tuple[dict[str, Any], bytes]:
     try:
-        header, signature = forms.load_json(decode(jws.protected)), decode(jws.signature)
+        header = forms.load_json(decode(jws.protected).decode())
+        signature = decode(jws.signature)
     except ValueError as error:
         raise Rejected(Code.MALFORMED, f"a signature cannot be read: {error}") from None
     if not isinstance(header.get("kid", ""), str) or not isinstance(header.get(URI, {}), dict):
