@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all lint bench clean
+.PHONY: demo test extras test-all lint bench clean
 
 demo: $(VENV)/.has-core
 	$(BIN)/python examples/quickstart.py demo
@@ -13,7 +13,10 @@ demo: $(VENV)/.has-core
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest $(ARGS)
 
-test-all: $(VENV)/.has-test-all test
+# With these installed, `make test` also tests the adapters, the relay and the shared stores.
+extras: $(VENV)/.has-test-all
+
+test-all: extras test
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -23,6 +26,7 @@ lint: $(VENV)/.has-lint
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/accept.py
+	$(BIN)/python benchmarks/verify.py
 
 clean:
 	rm -rf $(VENV) demo dist
