@@ -6,9 +6,10 @@ LIVE_PROOFS = 64
 
 # A record wraps a whole live envelope, so whatever was accepted can be receipted or revoked.
 RECEIPT_BYTES = 2 * LIVE_BYTES
-# A contest wraps a receipt, and a resolution a contest. No envelope is larger than that.
-CONTEST_BYTES = RECEIPT_BYTES + LIVE_BYTES // 2
-RECORD_BYTES = CONTEST_BYTES + LIVE_BYTES // 2
+# A contest wraps a receipt, and a resolution a contest, each with room for the largest credential
+# and body of its own. No envelope is larger than that.
+CONTEST_BYTES = RECEIPT_BYTES + (160 << 10)
+RECORD_BYTES = CONTEST_BYTES + (88 << 10)
 RECORD_PROOFS = 2 * LIVE_PROOFS
 
 # Small enough that a credential always fits beside the largest request in a receipt.

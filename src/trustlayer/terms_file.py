@@ -75,7 +75,7 @@ def _field(key: str, value: Any, ids: Mapping[str, str]) -> Any:
     if value is None:  # a template that failed to fill in a restriction must not lift it
         raise ValueError("it is null; leave the key out to say nothing")
     if key in _LISTS:
-        return sorted_names(value)
+        return [_plain(item) for item in sorted_names(value)]
     if key == "parties":
         if not isinstance(value, Mapping) or not all(isinstance(v, str) for v in value.values()):
             raise TypeError('expected a table from each agent to its version as text, such as "1"')
@@ -90,6 +90,13 @@ def _field(key: str, value: Any, ids: Mapping[str, str]) -> Any:
     if key == "deadline":
         return _time(value)
     return _agent(value, ids) if key == "mediator" else value
+
+
+def _plain(text: str) -> str:
+    # Names are compared exactly, so a prohibition with a stray space would prohibit nothing.
+    if text != text.strip() or not text.isprintable():
+        raise ValueError(f"{name(text)} has a space at one end, or a character that does not show")
+    return text
 
 
 def _agent(written: Any, ids: Mapping[str, str]) -> str:

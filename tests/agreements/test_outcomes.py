@@ -116,8 +116,11 @@ def test_the_largest_receipt_can_be_contested_and_resolved(m):
     request = m.gate.accept(m.call(), tl.Call)
     room = limits.RECEIPT_BYTES - len(bytes(m.files.receipt(request, "success"))) - 20
     receipt = m.audited(m.files.receipt(request, "success", reason="x" * room))
-    contest = m.audited(outcomes.contest(m.worker.replica(), receipt, "x" * 4096))
-    assert m.audit(str(outcomes.resolve(m.files.replica(), contest, "failure"))) == "ok"
+    worker, files = (agent.replica(version="v" * 65_000) for agent in (m.worker, m.files))
+    prose = "\U0001f600" * limits.PROSE_CHARACTERS
+    named = {chr(0x1F600 + i) * limits.ID_CHARACTERS: True for i in range(limits.NAMES)}
+    contest = m.audited(outcomes.contest(worker, receipt, prose, criteria=named, evidence=named))
+    assert m.audit(str(outcomes.resolve(files, contest, "failure", reason=prose))) == "ok"
 
 
 def test_an_events_id_keeps_its_first_content_for_good(m, tmp_path):

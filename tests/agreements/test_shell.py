@@ -113,7 +113,8 @@ def test_a_misspelt_criterion_does_not_spend_the_call(sh):
         {"prohibited": ["a"]}, {"actions": "a"}, {"actions": []}, {"actions": ["a*"]},
         {"deadline": "2040-01-01"}, {"deadline": 2 * 10**12}, {"retention_days": True},
         {"prohibited_data": None}, {"parties": {"nobody": "0"}}, {"criteria": {"mediator": "x"}},
-        {"approvals": [{"actions": ["a"]}]}, {"purpose": ""},
+        {"approvals": [{"actions": ["a"]}]}, {"purpose": ""}, {"prohibited_actions": ["train "]},
+        {"prohibited_data": ["p\u200bii"]},
     ],
 )  # fmt: skip
 def test_faulty_terms_name_their_field(m, change):
