@@ -107,14 +107,16 @@ def _sign(agent: Agent, kind: type[Statement], body: dict[str, Any], on: Verifie
 class EventLog:
     """Holds each event's id to its first content, for good and for every process on `store`.
 
-    It keeps two hashes for each event, not the event.
+    It keeps two hashes for each event, not the event, under an audience that no verifier has.
     """
+
+    AUDIENCE = "did:key:z6MkeTG3bFFSLYVU7VqhgZxqr6YzpaGrQtFMh1uvqGy1vDnP"  # the key of all zeros
 
     def __init__(self, store: Store) -> None:
         if not isinstance(store, Store):
             raise TypeError(f"expected a store, not {type(store).__name__}; see open_store()")
         self._store, self._lock = store, threading.Lock()
-        self._seen: dict[str, int] = {}
+        self._seen = 0
         self._first: dict[str, str] = {}
 
     def add(self, event: Verified[Event]) -> bool:
@@ -123,22 +125,20 @@ class EventLog:
         Two processes that add one event at the same moment may both get True.
         """
         _require_audited(event, Event)
-        book = f"events.{event.issuer}"  # apart from any verifier's facts
         slot, intent = sha256(f"{event.issuer} {event.id}".encode()).hexdigest(), event.intent.hex()
         with self._lock:
-            self._catch_up(book)
+            self._catch_up()
             is_new = slot not in self._first
             if is_new:  # the store orders its facts, so of two racing writers one is first
-                self._store.learn(book, [Fact(f"event.{intent}", slot)])
-                self._catch_up(book)
+                self._store.learn(self.AUDIENCE, [Fact(f"event.{intent}", slot)])
+                self._catch_up()
             if self._first[slot] != f"event.{intent}":
                 hint = f"the id {quote(event.id)} was used for another event; sign a correction"
                 raise Rejected(Code.ID_CONFLICT, hint)
         return is_new
 
-    def _catch_up(self, book: str) -> None:
-        seen = self._seen.get(book, 0)
-        newer = self._store.facts(book, seen)
+    def _catch_up(self) -> None:
+        newer = self._store.facts(self.AUDIENCE, self._seen)
         for fact in newer:
             self._first.setdefault(fact.subject, fact.kind)
-        self._seen[book] = seen + len(newer)
+        self._seen += len(newer)

@@ -39,7 +39,7 @@ CASES = [("read_file", [], "allow"), ("delete", [], "deny"), ("pay", [], "challe
 def test_no_free_text_changes_a_verdict(market, text, other, case):
     m, (action, data, verdict) = market(), case
     moves = m.agreed(
-        purpose=text, outcome=other, category=text, criteria={text: other}, 
+        purpose=text, outcome=other, category=text, criteria={text: other},
         actions=["pay", "read_file"], approvals=[{"actions": ["pay"], "approvers": [m.helper.id]}],
     )  # fmt: skip
     m.gate.accept(m.message(text), tl.Message)
