@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from evidence import TRUST, audited, checks_of, listed_world, report_of, save
 
-from trustlayer import outcomes
+from trustlayer import negotiation, outcomes
 from trustlayer.receipts import merkle
 
 from support import DROP, forge, spoil_signature
@@ -60,7 +60,7 @@ def test_from_append_to_a_verdict(world, run):
     ledger("check", "in.json", save("c.tl", second), "--checkpoint", "cp.tl", *TRUST, expect=1)
     ledger("check", "grown.json", "old.tl", "--checkpoint", "cp.tl", *TRUST)
     assert ledger("list", "l.db", "--agent", "files", "--outcome", "failure", *TRUST).endswith(
-        "receipt  files  read_file  failure\n"
+        "receipt  files  read_file  failure  one-party\n"
     )
     assert json.loads(ledger("list", "l.db", "--outcome", "success", "--json"))["position"] == 0
     ledger(
@@ -224,3 +224,24 @@ def test_a_trusted_countersignature_makes_a_revoked_key_a_dispute(world, run):
         assert verdicts(run, "stolen.tl", "a.tl") == expected
     forged = spoil_signature(outcomes.countersign(world.owner, audited(world, direct)))
     assert verdicts(run, "stolen.tl", save("a.tl", direct, forged))[1][1] == "rejected"
+
+
+def test_a_cancellation_in_the_input_applies_to_later_work_alone(world, run):
+    parties = {agent.id: agent.version for agent in (world.owner, world.files)}
+    terms = {"parties": parties, "purpose": "p", "category": "c", "outcome": "o"}
+    terms |= {"actions": ["ls"], "deadline": world.clock.now + 3600, "retention_days": 1}
+    moves = [negotiation.offer(world.owner, terms)]
+    moves.append(negotiation.accept(world.files, negotiation.review(moves, world.trust)))
+    deal = negotiation.review(moves, world.trust)
+    first, second = (world.owner.call(world.files.id, "ls", {}, agreement=deal) for _ in range(2))
+    entries = [*moves, first, world.receipt(first)]
+    world.clock.now += 2
+    entries.append(negotiation.cancel(world.owner, deal))
+    world.clock.now += 2
+    save("export.tl", *entries), save("cp.tl", checkpoint(world.owner, entries))
+    assert verdicts(run, *CHECKED) == (0, ["valid"] * 5)
+    save("late.tl", world.receipt(second), entries[-1])
+    assert verdicts(run, "late.tl") == (3, ["disputed", "valid"])
+    store = ("--audience", world.files.id, "--store", "gate.db", "--json")
+    out = run("verify", save("live.tl", second, entries[-1]), *TRUST, *store, expect=1).stdout
+    assert [row["code"] for row in json.loads(out)["results"]] == ["revoked", None]

@@ -119,6 +119,19 @@ def test_listing(world, ledger):
         assert [entry.position for entry in ledger.entries(**wanted)] == positions
 
 
+def test_a_listing_tells_who_signed_a_receipt(world, ledger):
+    def after(envelope):
+        ledger.append(envelope, world.trust)
+        return next(ledger.entries()).standing, tl.audit(envelope, tl.Statement, world.trust)
+
+    first, receipt = after(world.receipt())
+    second, _ = after(outcomes.countersign(world.worker, receipt))
+    third, contest = after(outcomes.contest(world.worker, receipt, "no"))
+    rest = [after(outcomes.resolve(a, contest, "partial"))[0] for a in (world.worker, world.files)]
+    assert [first, second, third] == ["one-party", "two-party", "contested"]
+    assert rest == ["contested", "resolved"]
+
+
 def test_proofs_hold_only_for_their_entry_and_their_checkpoints(world, ledger):
     receipts = fill(world, ledger, 3)
     early = signed(world, ledger)

@@ -1,12 +1,13 @@
-"""Find the updates in a body of evidence, which apply to all of it whoever sent them."""
+"""Across a body of evidence: the updates that apply to all of it, and the ids that could clash."""
 
+from hashlib import sha256
 from typing import Any
 
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import label, read
-from trustlayer.checks.kinds import UPDATES
+from trustlayer.checks.kinds import LEARNED, UPDATES
 from trustlayer.checks.updates import facts_in_update
-from trustlayer.checks.verified import Verified, certify
+from trustlayer.checks.verified import Unverified, Verified, certify
 from trustlayer.envelope import cose
 from trustlayer.errors import Rejected
 
@@ -17,6 +18,11 @@ def kind_of(data: bytes | Rejected) -> str | None:
         return None if isinstance(data, Rejected) else cose.peek(data).kind
     except Rejected:
         return None
+
+
+def slot_of(view: Verified[Any] | Unverified[Any]) -> bytes:
+    """Stands for the issuer, audience and id together."""
+    return sha256(f"{view.issuer} {view.audience} {view.id}".encode()).digest()
 
 
 def possible_updates(frame: bytes, kind: str | None) -> list[bytes]:
@@ -31,17 +37,26 @@ def possible_updates(frame: bytes, kind: str | None) -> list[bytes]:
     return [part for part in parts if kind_of(part) in UPDATES]
 
 
-def teaches(update: bytes, cache: ProofCache) -> bool:
-    """Whether it is authentic, and retires or revokes something."""
+def may_end_terms(response: bytes) -> bool:
+    """Whether a response says more than every call under its agreement carries anyway."""
     try:
-        return bool(facts_in_update(read(update, UPDATES, cache.proofs), cache))
+        top = read(response, LEARNED, {}).top
+    except Rejected:
+        return False
+    return (top.body.move, top.proofs[0].body.move) != ("accept", "offer")
+
+
+def teaches(update: bytes, cache: ProofCache) -> bool:
+    """Whether it is authentic, and retires, revokes or moves something."""
+    try:
+        return bool(facts_in_update(read(update, LEARNED, cache.proofs), cache))
     except Rejected:
         return False
 
 
 def authentic_update(data: bytes) -> Verified[Any]:
     """An update applies whoever sent it, so in an audit it has only to be authentic."""
-    reading = read(data, UPDATES, {})
+    reading = read(data, LEARNED, {})
     try:
         facts_in_update(reading, ProofCache())
     except Rejected as error:

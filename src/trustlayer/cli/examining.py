@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from trustlayer.auditing import Auditor, When, inspect
-from trustlayer.checks.kinds import KINDS, UPDATES
+from trustlayer.checks.kinds import KINDS, LEARNED, UPDATES
 from trustlayer.checks.news import authentic_update, kind_of
 from trustlayer.checks.trust import Trust
 from trustlayer.checks.verified import Verified
@@ -63,12 +63,14 @@ def examine(job: Job, cleanup: ExitStack) -> Report:
     passed_over = _passed_over(found, kind, accepting=job.service is not None)
     auditor, completeness, export, parties = None, None, None, SecondParties()
     if job.service is not None:
-        check, apply = _accepting(*job.service, trust, found.updates, kind, cleanup)
+        check, apply = _accepting(*job.service, trust, found.updates + found.moves, kind, cleanup)
     else:
         # A ledger is a record of the past, in which every call and grant has long expired.
         at = "signed" if job.at is None and job.checkpoints else job.at
-        auditor = Auditor(trust, at=at, updates=found.updates)
+        auditor = Auditor(trust, at=at, updates=found.updates + found.moves)
         check, apply = _auditing(auditor, kind), authentic_update
+        if at == "signed" and found.moves:
+            check = _sparing_calls(check, Auditor(trust, at=at, updates=found.updates), kind)
         parties.read(sources, found, trust, auditor)
         if job.checkpoints:
             export = [source for source in sources if source.name not in found.aside] or sources
@@ -110,13 +112,13 @@ def examine(job: Job, cleanup: ExitStack) -> Report:
 
 
 def _passed_over(found: Survey, kind: str | None, accepting: bool) -> frozenset[str]:
-    updates = UPDATES - {kind}
+    updates = (LEARNED if accepting else UPDATES) - {kind}
     if kind == Receipt.KIND and found.kinds and (updates | ON_RECEIPTS).issuperset(found.kinds):
         raise ValueError("no receipt found: the input has only updates, or statements on receipts")
     if not found.kinds or not updates.issuperset(found.kinds):
         return updates
     if kind is not None:
-        raise ValueError(f"no {kind} found: the input has only credentials and revocations")
+        raise ValueError(f"no {kind} found: the input has only updates")
     # With nothing to apply them to, they are the subject: a stranger's must not pass for valid.
     return updates if accepting else frozenset()
 
@@ -127,6 +129,12 @@ def _auditing(auditor: Auditor, kind: str | None) -> Check:
         return lambda data: auditor.audit(data, expected)
     # Otherwise --kind receipt would make its user leave out every contest.
     return lambda data: auditor.audit(data, Statement if kind_of(data) in ON_RECEIPTS else Receipt)
+
+
+def _sparing_calls(check: Check, without_moves: Auditor, kind: str | None) -> Check:
+    # Otherwise completing an agreement would fail every call that was made under it.
+    of_calls = _auditing(without_moves, kind)
+    return lambda data: (of_calls if kind_of(data) == "call" else check)(data)
 
 
 def _completeness(job: Job, export: Sequence[Source], auditor: Auditor) -> "Completeness":

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from trustlayer.auditing import Auditor
 from trustlayer.checks.kinds import UPDATES
-from trustlayer.checks.news import kind_of
+from trustlayer.checks.news import kind_of, slot_of
 from trustlayer.checks.verified import Verified
 from trustlayer.cli.describe import Describer
 from trustlayer.cli.expectations import Expectations
 from trustlayer.cli.findings import Result
-from trustlayer.cli.second_parties import SecondParties, slot_of
+from trustlayer.cli.second_parties import SecondParties
 from trustlayer.delegation.chain import spending
 from trustlayer.envelope.statement import Signed
 from trustlayer.envelope.wire import Envelope

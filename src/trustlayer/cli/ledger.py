@@ -203,7 +203,7 @@ def list_entries(
             cells = [str(entry.position), display.moment(entry.issued_at), entry.kind]
             cells.append(names.get(entry.issuer, entry.issuer))
             cells += [display.name(entry.action) if entry.action else "", entry.outcome or ""]
-            output.say("  ".join(filter(None, cells)))
+            output.say("  ".join(filter(None, [*cells, entry.standing])))
 
 
 ledger_command.add_command(witness)

@@ -32,7 +32,7 @@ pre{font:13px/1.5 ui-monospace,monospace;white-space:pre-wrap;margin:.25rem 0}
 table{border-collapse:collapse;width:100%}th,td{text-align:left;vertical-align:top;
 padding:.3rem .75rem .3rem 0;border-bottom:1px solid var(--line)}
 b,time{overflow-wrap:normal}summary{cursor:pointer}
-@media(min-width:45rem){b,time{white-space:nowrap}}
+@media(min-width:45rem){b,time,th{white-space:nowrap}td:last-child{width:20%}}
 @media(max-width:45rem){thead{display:none}td{display:block;border:0;padding:0}
 tr{display:block;padding:.4rem 0;border-bottom:1px solid var(--line)}}
 .tree,.tree ul{list-style:none;padding:0}.tree ul{margin-left:.4rem;padding-left:1rem;
@@ -147,7 +147,8 @@ def _trees(told: list[tuple[Story, Result]]) -> Iterator[str]:
         branch = top
         for key, lines in story.path:
             branch = branch.below.setdefault(key, _Branch(lines))
-        branch.leaves.append(f"{_word(result.word)} {_text(story.headline)} {_place(*result[:2])}")
+        words = f"{_word(result.word)} {_word(result.standing)}"
+        branch.leaves.append(f"{words} {_text(story.headline)} {_place(*result[:2])}")
     for root in top.below.values():
         yield f'<ul class="tree">{"".join(_branch(root))}</ul>'
 

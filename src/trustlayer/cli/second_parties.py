@@ -1,25 +1,19 @@
 """What requesters have said of receipts, where it must be known before a receipt is judged."""
 
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 from typing import Any
 
 from trustlayer.auditing import Auditor, inspect
-from trustlayer.checks.news import kind_of
+from trustlayer.checks.news import kind_of, slot_of
 from trustlayer.checks.outcomes import Standing, standings
 from trustlayer.checks.trust import Trust
-from trustlayer.checks.verified import Unverified, Verified
+from trustlayer.checks.verified import Verified
 from trustlayer.cli.inputs import Source, found_in
 from trustlayer.cli.survey import Survey
 from trustlayer.envelope.statement import Statement
 from trustlayer.errors import Disputed, Rejected
 from trustlayer.identity.bodies import Revocation
 from trustlayer.receipts.outcomes import Contest, Countersignature, Resolution
-
-
-def slot_of(view: Verified[Any] | Unverified[Any]) -> bytes:
-    """Stands for the issuer, audience and id together."""
-    return sha256(f"{view.issuer} {view.audience} {view.id}".encode()).digest()
 
 
 class SecondParties:

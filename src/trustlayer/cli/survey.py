@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from hashlib import sha256
 from typing import NamedTuple
 
+from trustlayer.agreements.bodies import Response
 from trustlayer.checks import news
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.kinds import UPDATES
+from trustlayer.cli.compact import CompactMap
 from trustlayer.cli.inputs import Source, found_in
 
 _ABOUT_OTHERS = UPDATES | {"checkpoint", "witness"}
@@ -15,21 +18,28 @@ _ABOUT_OTHERS = UPDATES | {"checkpoint", "witness"}
 class Survey(NamedTuple):
     kinds: Counter[str | None]  # None for what is no envelope
     updates: list[bytes]  # the authentic ones, at the top or among proofs, that teach something
+    moves: list[bytes]  # the authentic ones that may end or amend an agreement
     aside: set[str]  # the sources that have only updates, checkpoints and witnesses
 
 
 def survey(sources: Iterable[Source], also: Iterable[Source] = ()) -> Survey:
     """The sources in `also` give their updates, and are not counted."""
-    teaches: dict[bytes, bool] = {}
-    cache = ProofCache()
+    updates: list[bytes] = []
+    moves: list[bytes] = []
+    seen, cache = CompactMap(0), ProofCache()
 
     def kinds_in(source: Source) -> Counter[str | None]:
         kinds: Counter[str | None] = Counter()
         for _, data in found_in(source):
             kinds[kind := news.kind_of(data)] += 1
-            for update in news.possible_updates(data, kind) if isinstance(data, bytes) else ():
-                if update not in teaches:
-                    teaches[update] = news.teaches(update, cache)
+            if not isinstance(data, bytes):
+                continue
+            candidates = news.possible_updates(data, kind)
+            if kind == Response.KIND and news.may_end_terms(data):
+                candidates.append(data)
+            for update in candidates:
+                if seen.swap(sha256(update).digest(), b"") is None and news.teaches(update, cache):
+                    (updates if news.kind_of(update) in UPDATES else moves).append(update)
         return kinds
 
     total: Counter[str | None] = Counter()
@@ -40,4 +50,4 @@ def survey(sources: Iterable[Source], also: Iterable[Source] = ()) -> Survey:
             aside.add(source.name)
     for source in also:
         kinds_in(source)
-    return Survey(total, [update for update, useful in teaches.items() if useful], aside)
+    return Survey(total, updates, moves, aside)

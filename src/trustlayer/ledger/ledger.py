@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Iterable, Iterator
-from hashlib import sha256
 from sqlite3 import Connection
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +25,7 @@ from trustlayer.checks.trust import require_trust
 from trustlayer.display import quote
 from trustlayer.envelope.wire import Data, to_bytes
 from trustlayer.guards.files import StrPath
-from trustlayer.ledger import tables
+from trustlayer.ledger import standing, tables
 from trustlayer.ledger.proofs import ConsistencyProof, InclusionProof
 from trustlayer.limits import ID_CHARACTERS
 from trustlayer.receipts import merkle
@@ -53,6 +52,7 @@ class Entry(NamedTuple):
     action: str | None
     outcome: str | None
     issued_at: int
+    standing: str | None  # of a receipt: one-party, two-party, contested or resolved
     envelope: Envelope
 
 
@@ -126,9 +126,10 @@ class Ledger:
         request = view.request if view.kind == Receipt.KIND else view
         action = request.body.action if request.kind == Call.KIND else None
         outcome = view.body.outcome if view.kind == Receipt.KIND else None
-        facts = (view.kind, view.issuer, action, outcome, view.issued_at)
+        subject = standing.subject_of(view, is_disputed=disputed is not None)
+        facts = (view.kind, view.issuer, action, outcome, view.issued_at, subject)
         db.execute(
-            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (position, view.digest, slot, intent, *facts, *tables.take_apart(db, frame)),
         )
         parties = {view.issuer, request.issuer, request.audience, request.principal} - {None}
@@ -219,7 +220,8 @@ class Ledger:
         return self._select(source, {k: v for k, v in wanted.items() if v is not None})
 
     def _select(self, source: str, wanted: dict[str, Any]) -> Iterator[Entry]:
-        query = f"""SELECT position, kind, issuer, action, outcome, issued_at, statement, proofs
+        query = f"""SELECT position, kind, issuer, action, outcome, issued_at,
+                           digest, slot, statement, proofs
                     FROM {source} WHERE position > ? AND {" AND ".join(wanted)}
                     ORDER BY position LIMIT {_PAGE}"""  # noqa: S608
         after = -1
@@ -252,7 +254,7 @@ def _size(db: Connection, wanted: int | None) -> int:
 def _free_slot(db: Connection, view: Verified[Any]) -> bytes | None:
     if view.kind in UPDATES:
         return None
-    slot = sha256(f"{view.issuer} {view.audience} {view.id}".encode()).digest()
+    slot = news.slot_of(view)
     row = db.execute("SELECT position, intent FROM entries WHERE slot = ?", (slot,)).fetchone()
     if row and row[1] != view.intent:
         raise Rejected(
@@ -269,4 +271,5 @@ def _entry(db: Connection, row: tuple[Any, ...]) -> Entry:
         frame = b""
     if merkle.leaf_hash(frame) != tables.nodes_of(db)(0, row[0]):
         raise tables.damaged(f"entry {row[0]} is not what was appended")
-    return Entry._make((*row[:-2], Envelope(frame)))
+    signed = standing.standing_of(db, *row[-4:-2]) if row[1] == Receipt.KIND else None
+    return Entry._make((*row[:-4], signed, Envelope(frame)))

@@ -15,7 +15,7 @@ _TABLES = {
     # `slot` stands for the issuer, audience and id together; `proofs` packs rows of that table.
     "entries": """(position INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, slot BLOB,
         intent BLOB NOT NULL, kind TEXT NOT NULL, issuer TEXT NOT NULL, action TEXT, outcome TEXT,
-        issued_at INTEGER NOT NULL, statement BLOB NOT NULL, proofs BLOB NOT NULL)""",
+        issued_at INTEGER NOT NULL, subject BLOB, statement BLOB NOT NULL, proofs BLOB NOT NULL)""",
     "proofs": "(id INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE, statement BLOB NOT NULL)",
     "updates": "(id INTEGER PRIMARY KEY, envelope BLOB NOT NULL UNIQUE)",
     "parties": "(agent TEXT, position INTEGER, PRIMARY KEY (agent, position)) WITHOUT ROWID",
@@ -31,7 +31,7 @@ SCHEMA = Schema(
         *(f"CREATE TABLE {name} {columns}" for name, columns in _TABLES.items()),
         *(
             f"CREATE INDEX entries_by_{column} ON entries ({column})"
-            for column in ("slot", "action", "outcome", "issued_at")
+            for column in ("slot", "subject", "action", "outcome", "issued_at")
         ),
         # These stop accidents. Against whoever can write the file, there are checkpoints.
         *(
