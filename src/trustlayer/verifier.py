@@ -2,35 +2,35 @@
 
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from trustlayer import limits, log
-from trustlayer.agreements.life import subject_of
+from trustlayer.admission import View, claim_for, explain
 from trustlayer.allowances import Allowance, allowances
 from trustlayer.checks import agreements, steps, validity
 from trustlayer.checks.cache import ProofCache
-from trustlayer.checks.form import Reading, intent, read
+from trustlayer.checks.form import Reading, read
 from trustlayer.checks.kinds import LEARNED, LIVE_KINDS, names_of
 from trustlayer.checks.signatures import require_signature
 from trustlayer.checks.trust import Trust, require_audience, require_trust, require_trusted
-from trustlayer.checks.updates import facts_in_update, rotations_in
-from trustlayer.checks.verified import Accepted, Verified, certify, certify_accepted, certify_copy
+from trustlayer.checks.updates import facts_in_update
+from trustlayer.checks.verified import Accepted, Verified, certify, certify_accepted
 from trustlayer.delegation.approvals import ApprovalRule
 from trustlayer.delegation.bodies import Call, Delegation
-from trustlayer.delegation.chain import Budget, chain_of, granted, require_unbroken, spending
-from trustlayer.display import moment, quote
+from trustlayer.delegation.chain import require_unbroken
 from trustlayer.envelope.statement import Signed, Statement
-from trustlayer.envelope.wire import Data
+from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Code, Rejected, Unavailable
-from trustlayer.identity.facts import Fact, Facts
 from trustlayer.identity.keys import require_id
-from trustlayer.stores.contract import Charge, Claim, Refusal, Store
+from trustlayer.stores.contract import Claim, Refusal, Store
 from trustlayer.times import Clock, Duration, duration, read_clock
 
 S = TypeVar("S", bound=Statement)
+E = TypeVar("E", bound=Rejected | Unavailable)
 Require: TypeAlias = Callable[[Verified[S]], None] | None
 
 _ATTEMPTS = 8  # each further one means that a new fact about this very chain arrived meanwhile
+_UNSETTLED = "rotations and revocations kept arriving during the check; try again"
 _DENIABLE = {
     Code.BROKEN_CHAIN,
     Code.REVOKED,
@@ -39,14 +39,6 @@ _DENIABLE = {
     Code.APPROVAL_REQUIRED,
     Code.BUDGET_EXHAUSTED,
 }
-
-
-class _View(NamedTuple):
-    """The trust's facts, and the first `seen` of the store's."""
-
-    facts: Facts
-    stored: frozenset[Fact]  # only the store's: other verifiers may have another trust
-    seen: int
 
 
 class Verifier:
@@ -81,7 +73,7 @@ class Verifier:
         self._skew = duration(skew, "skew")
         self._max_ttl = duration(max_ttl, "max_ttl", 1)
         self._cache = ProofCache()
-        self._view = _View(trust._facts, frozenset(), 0)
+        self._view = View(trust._facts, frozenset(), 0)
 
     @property
     def audience(self) -> str:
@@ -103,6 +95,63 @@ class Verifier:
         import asyncio
 
         return await asyncio.to_thread(self.accept, data, kind, require=require)
+
+    def accept_all(
+        self, envelopes: Iterable[Data], kind: type[S], *, require: Require[S] = None
+    ) -> list[Accepted[S] | Rejected | Unavailable]:
+        """`accept` for many envelopes, sharing one commit. Each gets its result or its error.
+
+        Errors are returned, not raised: act only on those that are an `Accepted`.
+        """
+        if isinstance(envelopes, str | bytes | Envelope):
+            raise TypeError("accept_all takes a list of envelopes")
+        names, now = _live(kind), read_clock(self._clock)
+        results: dict[int, Accepted[S] | Rejected | Unavailable] = {}
+        waiting: dict[int, Reading] = {}
+        for position, data in enumerate(envelopes):
+            try:
+                waiting[position] = read(data, names, self._cache.proofs)
+                # Now, so that the next envelope finds these proofs in the cache.
+                steps.authenticate(waiting[position], self._trust, self._cache)
+            except Rejected as error:
+                results[position] = _report("accept", error, waiting.pop(position, None), now)
+        idle = 0
+        while waiting:
+            settled = self._admit_all(waiting, now, require)
+            if not settled and (idle := idle + 1) == _ATTEMPTS:
+                settled = {position: Unavailable(_UNSETTLED) for position in waiting}
+            for position, fault in settled.items():
+                reading = waiting.pop(position)
+                if fault is None:
+                    log.passed("accept", reading.top)
+                    results[position] = certify_accepted(reading.top, now)
+                else:
+                    results[position] = _report("accept", fault, reading, now)
+        return [results[position] for position in range(len(results))]
+
+    def _admit_all(
+        self, waiting: dict[int, Reading], now: int, require: Require[Any]
+    ) -> dict[int, Rejected | Unavailable | None]:
+        """One commit. What is left out of the answer must be judged again, with newer facts."""
+        settled: dict[int, Rejected | Unavailable | None] = {}
+        claims: dict[int, Claim] = {}
+        for position, reading in waiting.items():
+            try:
+                claims[position] = self._claim(reading, now, require)
+            except (Rejected, Unavailable) as error:
+                settled[position] = error
+        try:
+            verdicts = self._store.admit_all(list(claims.values()))
+            for position, verdict in zip(claims, verdicts, strict=True):
+                if not isinstance(verdict, Refusal):
+                    settled[position] = verdict
+                elif verdict.code is not None:
+                    settled[position] = explain(verdict.code, verdict, waiting[position].top)
+            if len(settled) < len(waiting):
+                self._refresh()
+        except Unavailable as error:
+            return dict.fromkeys(waiting, error) | settled
+        return settled
 
     def check(self, data: Data, kind: type[S], *, require: Require[S] = None) -> Verified[S]:
         """What `accept` would say now, storing nothing. It is no licence to act."""
@@ -158,113 +207,45 @@ class Verifier:
     def _decide(
         self, data: Data, kind: type[Statement], require: Require[Any], record: bool
     ) -> tuple[Signed[Any], int]:
-        operation, top = "accept" if record else "check", None
+        operation, reading, now = "accept" if record else "check", None, 0
         try:
             reading = read(data, _live(kind), self._cache.proofs)
-            top = reading.top
-            steps.authenticate(reading, self._trust, self._cache)
-            require_audience(top, self._audience)
             now = read_clock(self._clock)
-            statements = steps.statements_of(top)
-            validity.require_current(statements, now, self._skew)
-            validity.require_short_life(top, self._max_ttl)
-            self._admit(reading, statements, now, require, record)
+            for _ in range(_ATTEMPTS):
+                refusal = self._store.admit(self._claim(reading, now, require), record=record)
+                if refusal is None:
+                    log.passed(operation, reading.top)
+                    return reading.top, now
+                if refusal.code is not None:
+                    raise explain(refusal.code, refusal, reading.top)
+                self._refresh()  # the store knows something that this process did not
+            raise Unavailable(_UNSETTLED)
         except (Rejected, Unavailable) as error:
-            deniable = isinstance(error, Rejected) and error.code in _DENIABLE
-            if deniable and record and top and top.kind == Call.KIND:
-                error._attempt = (reading, now)  # type: ignore[union-attr]
-            log.failed(operation, error, top)
+            _report(operation, error, reading, now)
             raise
-        log.passed(operation, top)
-        return top, now
 
-    def _admit(
-        self,
-        reading: Reading,
-        statements: validity.Statements,
-        now: int,
-        require: Require[Any],
-        record: bool,
-    ) -> None:
-        """Steps 5 to 7, again whenever the store knows something that this process did not."""
-        top, view = reading.top, self._view
-        asked = intent(top, reading.fields)
-        taught, version = rotations_in(top), None
-        if top.kind == Call.KIND and top.body.agreement is not None:
-            taught += agreements.news_in(top)
-            version = self._version() if callable(self._version) else self._version
-        for _ in range(_ATTEMPTS):
-            news = [fact for fact in taught if fact not in view.stored]
-            facts = view.facts.plus(news) if news else view.facts
-            try:
-                steps.require_keys(statements, facts, now, past=False)
-                steps.require_authority(top, self._trust, facts, now, version)
-                if require is not None and require(certify_copy(top)) is not None:
-                    raise TypeError("require must raise Rejected to refuse, and return nothing")
-            except Rejected:
-                # A newer fact can only give an earlier reason, but the reason may go on record.
-                before, view = view, self._refresh()
-                if view.seen == before.seen:
-                    raise
-                continue
-            costs = spending(top) if top.kind == Call.KIND else []
-            claim = self._claim(top, asked, statements, now, costs, news, view.seen)
-            refusal = self._store.admit(claim, record=record)
-            if refusal is None:
-                return
-            if refusal.code is not None:
-                raise _explain(refusal.code, refusal, top, costs)
-            view = self._refresh()
-        raise Unavailable("rotations and revocations kept arriving during the check; try again")
+    def _claim(self, reading: Reading, now: int, require: Require[Any]) -> Claim:
+        """Steps 2 to 6."""
+        top, trust = reading.top, self._trust
+        steps.authenticate(reading, trust, self._cache)
+        require_audience(top, self._audience)
+        statements = steps.statements_of(top)
+        validity.require_current(statements, now, self._skew)
+        validity.require_short_life(top, self._max_ttl)
+        view = self._view
+        try:
+            return claim_for(reading, statements, now, trust, view, self._version, require)
+        except Rejected:
+            # A newer fact can only give an earlier reason, but the reason may go on record.
+            if (newer := self._refresh()).seen == view.seen:
+                raise
+        return claim_for(reading, statements, now, trust, newer, self._version, require)
 
-    def _claim(
-        self,
-        top: Signed[Any],
-        asked: bytes,
-        statements: validity.Statements,
-        now: int,
-        costs: list[tuple[Budget, int]],
-        news: list[Fact],
-        seen: int,
-    ) -> Claim:
-        links = chain_of(top)
-        charges = [Charge(b.key, amount, b.limit, b.link.expires) for b, amount in costs]
-        # New identities cost nothing, so all who stand under one holder, or under none, share.
-        if links:
-            payer = links[0].audience
-        else:
-            payer = top.issuer if top.issuer in self._trust.peers else "strangers"
-        latest = earliest = top.expires
-        if charges or top.approvals:
-            # An approval fixes the call's id, so keeping the id while it lasts is what spends it.
-            approved_until = [approval.expires for approval in top.approvals]
-            latest = max([latest, *approved_until])
-            earliest = min(earliest, *approved_until, *[charge.expires for charge in charges])
-        subjects = [s.issuer for s in statements] + [link.digest.hex() for link in links]
-        if moves := agreements.moves_in(top):
-            subjects += [subject_of(moves[0]), *(move.issuer for move in moves)]
-        return Claim(
-            self._audience,
-            top.issuer,
-            top.nonce,
-            top.id,
-            asked,
-            top.digest,
-            now,
-            latest,
-            earliest,
-            payer,
-            charges,
-            news,
-            seen,
-            subjects,
-        )
-
-    def _refresh(self) -> _View:
+    def _refresh(self) -> View:
         view = self._view
         if newer := self._store.facts(self._audience, view.seen):
             stored = view.stored.union(newer)
-            view = self._view = _View(view.facts.plus(newer), stored, view.seen + len(newer))
+            view = self._view = View(view.facts.plus(newer), stored, view.seen + len(newer))
         return view
 
 
@@ -275,21 +256,10 @@ def _live(kind: type[Statement]) -> frozenset[str]:
     return names
 
 
-def _explain(
-    code: Code, refusal: Refusal, top: Signed[Any], costs: list[tuple[Budget, int]]
-) -> Rejected:
-    if code is Code.BUDGET_EXHAUSTED:
-        budget, amount = costs[refusal.charge]
-        left = budget.limit - refusal.spent
-        hint = f"{budget}: {amount} needed, {left} of {budget.limit} left ({granted(budget.link)})"
-    else:
-        hint = _STORE_HINTS[code].format(kind=top.kind, id=quote(top.id), exp=moment(top.expires))
-    return Rejected(code, hint, refusal.first)
-
-
-_STORE_HINTS = {
-    Code.REPLAYED: "this {kind} was accepted before; each one works only once",
-    Code.DUPLICATE: "the same {kind} was accepted before under the id {id}; do not act again",
-    Code.ID_CONFLICT: "the id {id} was used before for something else; choose a new one",
-    Code.EXPIRED: "the store has already forgotten what expired by {exp}; was a clock set back?",
-}
+def _report(operation: str, error: E, reading: Reading | None, now: int) -> E:
+    top = reading.top if reading else None
+    is_call = operation == "accept" and top is not None and top.kind == Call.KIND
+    if is_call and isinstance(error, Rejected) and error.code in _DENIABLE:
+        error._attempt = (reading, now)
+    log.failed(operation, error, top)
+    return error

@@ -23,7 +23,7 @@ class ProofCache:
         if not KINDS[proof.kind].reused:
             return
         # An entry keeps all that it depends on alive, so it pays for that too.
-        size = len(proof.claims) + sum(len(below.claims) for below in proof.reach.values())
+        size = proof.weight
         if self._size + size > self._capacity:
             self.proofs, self._size = {}, 0  # starting over needs no lock, and is rare
         self.proofs[proof.bare()] = proof

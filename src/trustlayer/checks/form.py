@@ -1,8 +1,9 @@
 """Step 1: read an envelope and its proofs, and refuse any that is not exactly well formed."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 from trustlayer import display, limits
 from trustlayer.checks.kinds import KINDS, LIVE, LIVE_KINDS, Kind
@@ -26,7 +27,16 @@ _CLAIM_TYPES = {
 }
 
 
-class Reading(NamedTuple):
+def _shape(names: frozenset[str]) -> tuple[tuple[str, ...], tuple[type, ...]]:
+    ordered = tuple(sorted(names, key=lambda name: (len(name), name)))
+    return ordered, tuple(_CLAIM_TYPES[name] for name in ordered)
+
+
+_USUAL_SHAPES = {kind.claims: _shape(kind.claims) for kind in KINDS.values()}  # without ext
+
+
+@dataclass(slots=True)
+class Reading:
     """A well-formed envelope."""
 
     top: Signed[Any]
@@ -42,15 +52,16 @@ def read(data: wire.Data, expected: frozenset[str], cached: Mapping[bytes, Signe
         if top.kind not in expected:
             wanted = " or ".join(sorted(expected))
             raise Rejected(Code.WRONG_KIND, f"expected a {wanted}, and found a {top.kind}")
-        proofs = {}
+        proofs, fresh = {}, []
         for raw in raw_proofs:
-            proof = cached.get(raw) or _read_proof(raw)
+            if (proof := cached.get(raw)) is None:
+                fresh.append(proof := _read_proof(raw))
             proofs[proof.digest] = proof
         unchecked: list[Signed[Any]] = []
         _join(top, proofs, unchecked)
         unchecked.pop()  # the top itself
         _require_exact_proofs(top, proofs, len(raw_proofs))
-        for proof in proofs.values():
+        for proof in fresh:
             if proof.reach is None:  # it is named only by a proof from the cache
                 _join(proof, proofs, unchecked)
     except Rejected as error:
@@ -81,6 +92,7 @@ def _read_proof(raw: bytes) -> Signed[Any]:
     proof, _, nested = _read_one(raw)
     if nested:
         raise Rejected(Code.MALFORMED, "a proof carries proofs of its own; the list is flat")
+    proof.as_proof = raw
     return proof
 
 
@@ -105,9 +117,10 @@ def _read_one(frame: bytes) -> tuple[Signed[Any], dict[str, Any], list[bytes]]:
     # Otherwise a service could give one request two outcomes without any conflict showing.
     if type(body) is Receipt and body.outcome != "denied" and claims["id"] != body.request.hex():
         raise Rejected(Code.MALFORMED, "a receipt's id must be its request's digest in hex")
-    digest = sha256(cose.to_be_signed(header, payload)).digest()
+    signed_bytes = cose.to_be_signed(header, payload)
     signed = Signed(
-        header, payload, signature, digest, algorithm, name, credential,
+        header, payload, signature, signed_bytes, sha256(signed_bytes).digest(),
+        algorithm, name, credential,
         claims["iss"], claims["id"], claims["iat"],
         claims.get("aud"), claims.get("nonce"), claims.get("exp"), body,
     )  # fmt: skip
@@ -117,6 +130,20 @@ def _read_one(frame: bytes) -> tuple[Signed[Any], dict[str, Any], list[bytes]]:
 def _require_claims(claims: Any, kind: Kind) -> None:
     if type(claims) is not dict:
         raise Rejected(Code.MALFORMED, "the claims are not a map")
+    if (tuple(claims), tuple(map(type, claims.values()))) != _USUAL_SHAPES[kind.claims]:
+        _require_shape(claims, kind)
+    if len(claims["id"]) > limits.ID_CHARACTERS:
+        raise Rejected(Code.TOO_LARGE, f"an id may have {limits.ID_CHARACTERS} characters")
+    if claims["iat"] < 0 or claims.get("exp", 0) < 0:
+        raise Rejected(Code.MALFORMED, "a time is negative")
+    public_key(claims["iss"])
+    if kind.claims is LIVE:
+        public_key(claims["aud"])
+        if len(claims["nonce"]) != 16:
+            raise Rejected(Code.MALFORMED, "a nonce has 16 bytes")
+
+
+def _require_shape(claims: dict[str, Any], kind: Kind) -> None:
     for key, value in claims.items():
         if type(value) is not _CLAIM_TYPES.get(key):
             if key not in _CLAIM_TYPES:
@@ -129,15 +156,6 @@ def _require_claims(claims: Any, kind: Kind) -> None:
         raise Rejected(
             Code.MALFORMED, f"a {kind.body.KIND} has the claims {wanted}, and ext unless empty"
         )
-    if len(claims["id"]) > limits.ID_CHARACTERS:
-        raise Rejected(Code.TOO_LARGE, f"an id may have {limits.ID_CHARACTERS} characters")
-    if claims["iat"] < 0 or claims.get("exp", 0) < 0:
-        raise Rejected(Code.MALFORMED, "a time is negative")
-    public_key(claims["iss"])
-    if kind.claims is LIVE:
-        public_key(claims["aud"])
-        if len(claims["nonce"]) != 16:
-            raise Rejected(Code.MALFORMED, "a nonce has 16 bytes")
 
 
 def _join(signed: Signed[Any], proofs: dict[bytes, Signed[Any]], joined: list[Signed[Any]]) -> None:
@@ -146,7 +164,8 @@ def _join(signed: Signed[Any], proofs: dict[bytes, Signed[Any]], joined: list[Si
     if signed.credential_digest is not None:
         needs += ((signed.credential_digest, (Credential.KIND,)),)
     reach: dict[bytes, Signed[Any]] = {}
-    found = []
+    found, weight = [], len(signed.claims)
+    rotations: tuple[Signed[Any], ...] = ()
     for digest, kinds in needs:
         proof = proofs.get(digest)
         if proof is None:
@@ -155,7 +174,12 @@ def _join(signed: Signed[Any], proofs: dict[bytes, Signed[Any]], joined: list[Si
             raise Rejected(Code.WRONG_KIND, f"a {proof.kind} stands in place of a {kinds[0]}")
         if proof.reach is None:
             _join(proof, proofs, joined)
-        reach.update(proof.reach)
+        if proof.reach:
+            reach |= proof.reach
+            rotations += proof.rotations
+        elif proof.kind == Credential.KIND and proof.body.retires:
+            rotations += (proof,)
+        weight += proof.weight
         reach[digest] = proof
         found.append(proof)
     if signed.credential_digest is not None:
@@ -166,7 +190,7 @@ def _join(signed: Signed[Any], proofs: dict[bytes, Signed[Any]], joined: list[Si
             _join_chain(signed, found[0])
         if found[-1].kind == Approval.KIND:
             signed.approvals = tuple(proof for proof in found if proof.kind == Approval.KIND)
-    signed.reach = reach
+    signed.reach, signed.rotations, signed.weight = reach, rotations, weight
     joined.append(signed)
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.form import Reading
-from trustlayer.envelope import cose
 from trustlayer.envelope.statement import Signed
 from trustlayer.errors import Code, Rejected
 from trustlayer.identity.keys import public_key
@@ -21,11 +20,12 @@ def require_signature(signed: Signed[Any]) -> None:
         # Otherwise anyone could speak for another agent with a credential of their own.
         if credential.issuer != signed.issuer:
             raise _bad(signed, f"was signed with a credential of {credential.issuer}")
-        require_signature(credential)
+        if not credential.authentic:
+            require_signature(credential)
         key = public_key(credential.body.key)
     if signed.algorithm != key.algorithm:
         raise _bad(signed, "names an algorithm that is not its key's")
-    if not key.verifies(signed.signature, cose.to_be_signed(signed.header, signed.claims)):
+    if not key.verifies(signed.signature, signed.signed_bytes):
         raise _bad(signed, "was changed after signing, or signed with another key")
     signed.authentic = True
 
@@ -35,6 +35,7 @@ def require_proof_signatures(reading: Reading, cache: ProofCache) -> None:
     for proof in reading.unchecked:
         require_signature(proof)
         cache.add(proof)
+    reading.unchecked.clear()
 
 
 def _bad(signed: Signed[Any], fault: str) -> Rejected:

@@ -12,7 +12,6 @@ from trustlayer.delegation.chain import require_unbroken
 from trustlayer.envelope.statement import Signed
 from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Code, Rejected
-from trustlayer.identity.bodies import Credential
 from trustlayer.identity.facts import Fact, fact_in
 
 
@@ -30,11 +29,9 @@ def require_revoker(revocation: Signed[Any]) -> None:
 
 def rotations_in(signed: Signed[Any]) -> list[Fact]:
     """The retirements announced by the credentials among a statement's proofs."""
-    return [
-        fact
-        for proof in signed.reach.values()
-        if proof.kind == Credential.KIND and proof.body.retires and (fact := fact_in(proof))
-    ]
+    if not signed.rotations:
+        return []
+    return [fact for proof in dict.fromkeys(signed.rotations) if (fact := fact_in(proof))]
 
 
 def facts_in_update(reading: Reading, cache: ProofCache) -> list[Fact]:

@@ -28,7 +28,8 @@ def require_current(statements: Statements, now: int, skew: int) -> None:
         start = signed.issued_at
         if signed.kind == Delegation.KIND and signed.body.nbf is not None:
             start = max(start, signed.body.nbf)
-        require_started(signed, start, now, skew)
+        if start > now:
+            require_started(signed, start, now, skew)
     for signed in statements:
         if now >= signed.expires:
             raise Rejected(

@@ -131,9 +131,11 @@ def budgets(chain: Sequence[Link]) -> list[Budget]:
 
 def spending(call: Signed[Call]) -> list[tuple[Budget, int]]:
     """What a call that is in scope takes from each budget above it."""
-    body = call.body
+    body, above = call.body, budgets(call.links)
+    if not above:
+        return []
     return [
         (budget, 1 if budget.argument is None else int(body.args.get(budget.argument, 0)))
-        for budget in budgets(call.links)
+        for budget in above
         if budget.action is None or budget.action == body.action
     ]

@@ -91,6 +91,7 @@ class Signed(Generic[B_co]):
     header: bytes
     claims: bytes
     signature: bytes
+    signed_bytes: bytes  # the Sig_structure
     digest: bytes
     algorithm: int
     kind: str
@@ -103,12 +104,16 @@ class Signed(Generic[B_co]):
     expires: Any
     body: B_co
 
+    as_proof: bytes | None = None  # its bytes, if it came as a proof
+
     # Filled in when it is joined to its proofs.
     reach: Any = None  # every proof below it, by digest
     credential: Any = None  # the Signed[Credential] of the key that signed it
     proofs: tuple["Signed[Any]", ...] = ()  # what `body.needs()` names, in that order
     links: tuple["Signed[Any]", ...] = ()  # the delegations above it, from the root down
     approvals: tuple["Signed[Any]", ...] = ()  # those that a call carries, rightly or not
+    rotations: tuple["Signed[Any]", ...] = ()  # the credentials below it that retire a key
+    weight: int = 0  # at least the size of its claims and of all those below it
     unbroken: bool = True  # each of those links, and this, was issued by the holder before it
 
     # Results that depend on these bytes alone, and so need working out only once.
@@ -117,7 +122,7 @@ class Signed(Generic[B_co]):
 
     def bare(self) -> bytes:
         """The form in which it travels as a proof."""
-        return cose.join(self.header, (), self.claims, self.signature)
+        return self.as_proof or cose.join(self.header, (), self.claims, self.signature)
 
     def whole(self) -> bytes:
         """The envelope with all its proofs."""
