@@ -25,7 +25,13 @@ def world():
 
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch):
-    for name in ("TRUSTLAYER_TRUST", "TRUSTLAYER_PASSPHRASE", "NO_COLOR", "SSH_AUTH_SOCK"):
+    for name in (
+        "TRUSTLAYER_TRUST",
+        "TRUSTLAYER_PASSPHRASE",
+        "NO_COLOR",
+        "GITHUB_ACTIONS",
+        "SSH_AUTH_SOCK",
+    ):
         monkeypatch.delenv(name, raising=False)
     yield
     tl.disable_logging()

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from itertools import count
+from itertools import count, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -19,22 +19,20 @@ from trustlayer.cli.describe import Describer
 from trustlayer.cli.expectations import Expectations
 from trustlayer.cli.findings import Report
 from trustlayer.cli.inputs import Source, found_in
-from trustlayer.cli.judging import Check, Judge
+from trustlayer.cli.judging import Check, Judge, Judged
 from trustlayer.cli.second_parties import SecondParties
 from trustlayer.cli.survey import Survey, survey
 from trustlayer.cli.tally import Tally
 from trustlayer.envelope.statement import Statement
 from trustlayer.errors import Rejected, Unavailable
-from trustlayer.reader import Found
 from trustlayer.receipts.bodies import Receipt
 from trustlayer.receipts.outcomes import ON_RECEIPTS
 
 if TYPE_CHECKING:
     from trustlayer.cli.completeness import Completeness
+    from trustlayer.cli.workers import Item
 
 _LONG_RUN = 1000  # envelopes, from which a progress bar is worth drawing
-
-Item = tuple[str, Found, int | None]  # a source, what is in it, and its position in the export
 
 
 class Job(NamedTuple):
@@ -51,6 +49,7 @@ class Job(NamedTuple):
     checkpoint_since: int | None
     describe_valid: bool
     narrate: bool
+    jobs: int
 
 
 def now_at(at: When) -> int:
@@ -95,8 +94,9 @@ def examine(job: Job, cleanup: ExitStack) -> Report:
     )
     tally = Tally(expected, describer.who, cleanup)
     try:
-        for item in _with_progress(_items(sources, export), found.kinds.total()):
-            tally.add(judge(*item))
+        items = _with_progress(_items(sources, export), found.kinds.total())
+        for judged in _judged(judge, items, job.jobs):
+            tally.add(judged)
     except (Unavailable, OSError) as failure:  # what was accepted so far must still be told
         output.error(error := output.explain(failure))
         gaps = ["the rest of the input, because of the error", *_not_checked(job, found)]
@@ -173,14 +173,22 @@ def _accepting(
     return (lambda data: verifier.accept(data, expected)), learn
 
 
-def _items(sources: Sequence[Source], export: Sequence[Source] | None) -> Iterator[Item]:
+def _items(sources: Sequence[Source], export: Sequence[Source] | None) -> Iterator["Item"]:
     positions, in_export = count(), {source.name for source in export or ()}
     for source in sources:
         for found in found_in(source):
             yield source.name, found, next(positions) if source.name in in_export else None
 
 
-def _with_progress(items: Iterator[Item], length: int) -> Iterator[Item]:
+def _judged(judge: Judge, items: Iterator["Item"], jobs: int) -> Iterator[Judged]:
+    if jobs == 1:
+        return starmap(judge, items)
+    from trustlayer.cli.workers import judged
+
+    return judged(judge, items, jobs)
+
+
+def _with_progress(items: Iterator["Item"], length: int) -> Iterator["Item"]:
     if length < _LONG_RUN or not sys.stderr.isatty():
         yield from items
         return

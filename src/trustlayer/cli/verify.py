@@ -72,6 +72,14 @@ _AUDIT_ONLY = (
     help="Also print GitHub annotations. Default: only in GitHub Actions.",
 )
 @click.option("-q", "--quiet", is_flag=True, help="List only what needs attention.")
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 256),
+    default=1,
+    metavar="N",
+    help="Audit in this many processes. The output is the same.",
+)
 @click.option("--audience", type=options.ID, help="With --store: the service that accepts.")
 @click.option("--store", metavar="URL", help="Accept each envelope once, recording it here.")
 def verify_command(**given: Any) -> int:
@@ -134,6 +142,8 @@ def _require_sense(given: Given) -> None:
             raise click.UsageError(
                 "--store accepts live kinds, now; it takes no --at or other --kind"
             )
+        if given["jobs"] > 1:
+            raise click.UsageError("--jobs is for audits: with --store the order matters")
         if option := _first_given(given, _AUDIT_ONLY):
             raise click.UsageError(f"{option} is for audits: with --store it would come too late")
     if not given["checkpoint"] and (option := _first_given(given, _WITH_CHECKPOINT)):
@@ -197,4 +207,5 @@ def _job(given: Given, cleanup: ExitStack) -> Job:
         checkpoint_since=max((since for since in ages if since is not None), default=None),
         describe_valid=is_listed or given["html"] is not None,
         narrate=given["html"] is not None,
+        jobs=given["jobs"],
     )
