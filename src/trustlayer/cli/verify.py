@@ -23,7 +23,7 @@ Given = Mapping[str, Any]
 _WITH_CHECKPOINT = ("keeper", "ledger", "max_checkpoint_age")
 _AUDIT_ONLY = (
     *("checkpoint", "expect_outcome", "expect_action", "expect_signer", "require_countersigned"),
-    *("min_count", "max_age", "result"),
+    *("min_count", "max_age", "result", "fetch_evidence"),
 )
 
 
@@ -62,7 +62,19 @@ _AUDIT_ONLY = (
 )
 @click.option("--max-age", type=options.DURATION, help="Nothing is older than this, such as 7d.")
 @click.option("--result", multiple=True, metavar="FILE", help="This is some receipt's result.")
-@click.option("--salt", multiple=True, metavar="HEX", help="The salt of a salted --result.")
+@click.option("--salt", multiple=True, metavar="HEX", help="The salt of a result or of evidence.")
+@click.option(
+    "--fetch-evidence",
+    multiple=True,
+    metavar="HOST",
+    help="Fetch the receipts' evidence over HTTPS, from these hosts only, and check its digests.",
+)
+@click.option(
+    "--evidence-url",
+    multiple=True,
+    metavar="NAME=URL",
+    help="Where evidence is, if its name is not its URL. {sha256} stands for its digest.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML.")
 @click.option("--html", metavar="FILE", help="Also write one self-contained page.")
@@ -111,7 +123,7 @@ def verify_command(**given: Any) -> int:
     reports.write_files(Report((), "the run did not finish"), files)
     with ExitStack() as cleanup:
         try:
-            report = examine(_job(given, cleanup), cleanup)
+            report = _examined(_job(given, cleanup), given, cleanup)
         except (ValueError, OSError) as error:
             _publish(Report((), output.explain(error)), files, given)
             raise
@@ -119,6 +131,15 @@ def verify_command(**given: Any) -> int:
         if given["as_json"]:
             return reports.as_json(report)
         return reports.as_text(report, quiet=given["quiet"])
+
+
+def _examined(job: Job, given: Given, cleanup: ExitStack) -> Report:
+    if not given["fetch_evidence"]:
+        return examine(job, cleanup)
+    from trustlayer.cli.fetching import Fetcher
+
+    fetcher = Fetcher(given["fetch_evidence"], given["evidence_url"], given["salt"])
+    return fetcher.checked(examine(job, cleanup), job.sources)
 
 
 def _publish(report: Report, files: Mapping[str, str], given: Given) -> None:
@@ -150,8 +171,10 @@ def _require_sense(given: Given) -> None:
         raise click.UsageError(f"{option} needs --checkpoint")
     if given["ledger"] == "":  # as an unset variable leaves it
         raise click.UsageError("--ledger is empty")
-    if given["salt"] and not given["result"]:
-        raise click.UsageError("--salt needs --result")
+    if given["salt"] and not (given["result"] or given["fetch_evidence"]):
+        raise click.UsageError("--salt needs --result or --fetch-evidence")
+    if given["evidence_url"] and not given["fetch_evidence"]:
+        raise click.UsageError("--evidence-url needs --fetch-evidence")
     if "-" in given["paths"] and "-" in given["checkpoint"]:
         raise click.UsageError("standard input cannot be both the export and the checkpoint")
 

@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 
 from trustlayer.display import moment, quote
 from trustlayer.envelope import cbor
+from trustlayer.envelope.cose import ED25519
 from trustlayer.errors import Code, Rejected, Unavailable
-from trustlayer.identity.keys import ED25519, PublicKey
+from trustlayer.identity.keys import PublicKey
 from trustlayer.stores.contract import Claim, Refusal, Store
 from trustlayer.times import Instant, instant
 
