@@ -15,7 +15,7 @@ from trustlayer.guards import plausibility
 
 @dataclass(frozen=True)
 class Finding:
-    """Where a secret stands: `text[start:end]`, which begins on `line`. It never holds the value."""
+    """Where a secret stands: `text[start:end]`, which begins on `line`. Never the value."""
 
     rule: str
     start: int

@@ -13,7 +13,7 @@ _STAND_IN = re.compile(
     re.IGNORECASE,
 )
 _TEMPLATE = re.compile(r"^[$%<{\[(]|[$#]\{|\{\w*\}|\{\{|%\(|%s|\$\(|<\w+>")
-_PUBLIC = re.compile(r"did:|tl1[\w-]{60}|arn:|urn:|[a-z][a-z0-9+]{1,20}://|~?\.{0,2}/[\w.-]+/|pk_")
+_PUBLIC = re.compile(r"did:|tl1\.|arn:|urn:|[a-z][a-z0-9+]{1,20}://|~?\.{0,2}/[\w.-]+/|pk_")
 _CODE = re.compile(r"[*&@!-]{0,2}[A-Za-z_][\w.:>-]*[(\[{<]|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+\W*$")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _ALPHABET = re.compile(r"[\w+/=.~:|-]+[.)\]}]*", re.ASCII)
@@ -62,10 +62,16 @@ def is_assigned_secret(before: str, name: str, value: str, *, quoted: bool) -> b
     value = value[:_SAMPLE]
     if not quoted and _CODE.match(value) and not is_random(value):
         return False
+    if name == "secret" and re.search(r"[\d-]:$", before):  # a secret's name, inside an AWS ARN
+        return False
     if name == "token" and (_HARMLESS_TOKEN.search(before) or _UUID.fullmatch(value)):
         return False
     if "pass" not in name and "pwd" not in name:
-        return is_random(value)
+        # Web frameworks make signing keys with punctuation in them.
+        punctuated = quoted and "secret" in name and len(value) >= 40 and not _PUBLIC.match(value)
+        return is_random(re.sub(r"[!@#$%^&*()]", "-", value) if punctuated else value)
+    if not quoted and re.fullmatch(r"[a-z]+\d*(?:_[a-z]+\d*)+\W*", value):  # a variable
+        return False
     # Without a digit, prose and variables would pass: "password: required", "password=hashed".
     mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
     return is_random(value) or (bool(mixed) and is_password(value))
