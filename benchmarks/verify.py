@@ -3,6 +3,7 @@
 Usage: python benchmarks/verify.py [RECEIPTS]    (default: 100000; Linux or macOS)
 """
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -62,6 +63,9 @@ def report(what, figure, unit, target, *, at_least=False):
 
 
 def main(folder, count):
+    # As after `pip install`, whatever this shell's settings are.
+    compileall.compile_dir(Path(tl.__file__).parent, quiet=1)
+    os.environ.pop("PYTHONUNBUFFERED", None)
     # In a process of its own, since a child's peak memory starts from its parent's.
     written = subprocess.check_output([sys.executable, __file__, str(count), folder], text=True)
     verify = ["-m", "trustlayer", "verify", *written.split()]

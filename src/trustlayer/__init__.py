@@ -3,83 +3,96 @@
 A signature shows who spoke. Only a delegation grants authority. No text ever does.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from trustlayer.auditing import Auditor, audit, inspect
-from trustlayer.checks.trust import Trust
-from trustlayer.checks.verified import Accepted, Unverified, Verified
-from trustlayer.delegation.approvals import ApprovalRule
-from trustlayer.delegation.bodies import Approval, Call, Delegation
-from trustlayer.delegation.composites import AnyOf, Command, Each, Fields
-from trustlayer.delegation.constraints import Anything, Maybe, OneOf, Range
-from trustlayer.delegation.hosts import Cidr, Email
-from trustlayer.delegation.paths import Under
-from trustlayer.delegation.text import Text
-from trustlayer.delegation.urls import Url
-from trustlayer.envelope.statement import Message, Statement
-from trustlayer.envelope.wire import Envelope
-from trustlayer.errors import (
-    ApprovalRequired,
-    Code,
-    Disputed,
-    Failed,
-    OutcomeUnknown,
-    Rejected,
-    Unavailable,
-)
-from trustlayer.identity.bodies import Credential, Revocation
-from trustlayer.log import disable_logging, enable_logging
-from trustlayer.receipts.bodies import Receipt
-from trustlayer.receipts.checkpoints import Checkpoint, Witness
-from trustlayer.scope_file import load_scope
-from trustlayer.trust_file import load_trust
+from trustlayer.extras import on_first_use
 
 __version__ = "0.1.0"
-
-# Loaded on first use, so that an audit does not wait for OpenSSL and SQLite.
-_LATE = {
-    "Agent": "agent",
-    "Allowance": "allowances",
-    "current_request": "enforcement",
-    "did_key": "keystore.signers",
-    "Guard": "enforcement",
-    "load_key": "keystore.importing",
-    "MemoryStore": "stores.memory",
-    "open_store": "stores",
-    "Reply": "enforcement",
-    "Run": "enforcement",
-    "Signer": "keystore.signers",
-    "SqliteStore": "stores.sqlite",
-    "SshAgentSigner": "keystore.ssh_agent",
-    "Store": "stores.contract",
-    "Verifier": "verifier",
-}
 
 if TYPE_CHECKING:
     from trustlayer.agent import Agent
     from trustlayer.allowances import Allowance
+    from trustlayer.auditing import Auditor, audit, inspect
+    from trustlayer.checks.trust import Trust
+    from trustlayer.checks.verified import Accepted, Unverified, Verified
+    from trustlayer.delegation.approvals import ApprovalRule
+    from trustlayer.delegation.bodies import Approval, Call, Delegation
+    from trustlayer.delegation.composites import AnyOf, Command, Each, Fields
+    from trustlayer.delegation.constraints import Anything, Maybe, OneOf, Range
+    from trustlayer.delegation.hosts import Cidr, Email
+    from trustlayer.delegation.paths import Under
+    from trustlayer.delegation.text import Text
+    from trustlayer.delegation.urls import Url
     from trustlayer.enforcement import Guard, Reply, Run, current_request
+    from trustlayer.envelope.statement import Message, Statement
+    from trustlayer.envelope.wire import Envelope
+    from trustlayer.errors import (
+        ApprovalRequired,
+        Code,
+        Disputed,
+        Failed,
+        OutcomeUnknown,
+        Rejected,
+        Unavailable,
+    )
+    from trustlayer.identity.bodies import Credential, Revocation
     from trustlayer.keystore.importing import load_key
     from trustlayer.keystore.signers import Signer, did_key
     from trustlayer.keystore.ssh_agent import SshAgentSigner
+    from trustlayer.log import disable_logging, enable_logging
+    from trustlayer.receipts.bodies import Receipt
+    from trustlayer.receipts.checkpoints import Checkpoint, Witness
+    from trustlayer.scope_file import load_scope
     from trustlayer.stores import open_store
     from trustlayer.stores.contract import Store
     from trustlayer.stores.memory import MemoryStore
+    from trustlayer.stores.postgres import PostgresStore as PostgresStore
+    from trustlayer.stores.redis import RedisStore as RedisStore
     from trustlayer.stores.sqlite import SqliteStore
+    from trustlayer.trust_file import load_trust
     from trustlayer.verifier import Verifier
 else:
+    # Nothing is loaded before it is used, so that an audit does not wait for OpenSSL and SQLite.
+    __getattr__, __dir__ = on_first_use(
+        globals(),
+        {
+            "agent": "Agent",
+            "allowances": "Allowance",
+            "auditing": "Auditor audit inspect",
+            "checks.trust": "Trust",
+            "checks.verified": "Accepted Unverified Verified",
+            "delegation.approvals": "ApprovalRule",
+            "delegation.bodies": "Approval Call Delegation",
+            "delegation.composites": "AnyOf Command Each Fields",
+            "delegation.constraints": "Anything Maybe OneOf Range",
+            "delegation.hosts": "Cidr Email",
+            "delegation.paths": "Under",
+            "delegation.text": "Text",
+            "delegation.urls": "Url",
+            "enforcement": "Guard Reply Run current_request",
+            "envelope.statement": "Message Statement",
+            "envelope.wire": "Envelope",
+            "errors": "ApprovalRequired Code Disputed Failed OutcomeUnknown Rejected Unavailable",
+            "identity.bodies": "Credential Revocation",
+            "keystore.importing": "load_key",
+            "keystore.signers": "Signer did_key",
+            "keystore.ssh_agent": "SshAgentSigner",
+            "log": "disable_logging enable_logging",
+            "receipts.bodies": "Receipt",
+            "receipts.checkpoints": "Checkpoint Witness",
+            "scope_file": "load_scope",
+            "stores": "open_store",
+            "stores.contract": "Store",
+            "stores.memory": "MemoryStore",
+            "stores.postgres": "PostgresStore",
+            "stores.redis": "RedisStore",
+            "stores.sqlite": "SqliteStore",
+            "trust_file": "load_trust",
+            "verifier": "Verifier",
+        },
+    )
 
-    def __getattr__(name: str) -> Any:
-        if name not in _LATE:
-            raise AttributeError(f"module 'trustlayer' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"trustlayer.{_LATE[name]}"), name)
-        return value
-
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
-
-
+# PostgresStore and RedisStore need their extras, so `import *` leaves them out.
 __all__ = [
     "Accepted",
     "Agent",

@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 _SECRET_NAME = re.compile(
     r"pass(word|wd|phrase)|secret|token|credential|authorization|cookie|(api|access|private).?key",
@@ -20,7 +21,7 @@ def printable(text: str) -> str:
 
 def quote(value: object, width: int | None = 120) -> str:
     """Write a value much as JSON would, on one line, cut to `width` with a visible mark."""
-    text = json.dumps(value, ensure_ascii=False, default=_unusual)
+    text = _ENCODER.encode(value)
     if width is not None and len(text) > width:
         text = f"{text[:width]}... ({len(text) - width} more characters)"
     return printable(text)
@@ -28,6 +29,9 @@ def quote(value: object, width: int | None = 120) -> str:
 
 def _unusual(value: object) -> object:
     return {"$bytes": value.hex()} if isinstance(value, bytes) else f"<{type(value).__name__}>"
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=_unusual)
 
 
 def name(text: str) -> str:
@@ -40,6 +44,7 @@ def looks_secret(field: str) -> bool:
     return _SECRET_NAME.search(field) is not None
 
 
+@lru_cache(maxsize=256)
 def moment(seconds: int) -> str:
     """Unix seconds as ISO 8601 in UTC, or as the bare number when no calendar holds it."""
     if not 0 <= seconds <= _LAST_DATE:

@@ -1,7 +1,9 @@
-"""Say how to install an optional dependency that is missing."""
+"""Import things only when they are used, and say how to install one that is missing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 
 class MissingExtra(ModuleNotFoundError):
@@ -18,3 +20,18 @@ def requires(extra: str) -> Iterator[None]:
             f"this needs the {extra} extra. In trustlayer's folder, run: pip install '.[{extra}]'",
             name=error.name,
         ) from error
+
+
+def on_first_use(
+    package: dict[str, Any], exports: dict[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`. `exports` gives each of its modules' names."""
+    homes = {name: module for module, names in exports.items() for name in names.split()}
+
+    def get(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
+        package[name] = getattr(import_module(f"{package['__name__']}.{homes[name]}"), name)
+        return package[name]
+
+    return get, lambda: list(package["__all__"])

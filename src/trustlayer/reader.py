@@ -8,7 +8,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from typing import BinaryIO, NamedTuple
 
 from trustlayer.envelope import cose, wire
@@ -84,22 +84,37 @@ def _lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
         yield number, line
 
 
-def _text(lines: Iterator[tuple[int, str]], arrays: bool = True) -> Iterator[Found]:
+def _looking_ahead(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str, bool]]:
+    """Each line, and whether both it and the next start an envelope, so that it is not wrapped."""
+    for (number, line), (_, following) in pairwise(chain(lines, [(0, "")])):
+        yield number, line, line.startswith(wire.PREFIX) and following.startswith(wire.PREFIX)
+
+
+def _text(numbered: Iterator[tuple[int, str]], arrays: bool = True) -> Iterator[Found]:
+    lines = _looking_ahead(numbered)
     partial: _Partial | None = None
     owed = ""  # what may still follow the last envelope, if a wrap fell just there
-    for number, raw in lines:
+    for number, raw, is_alone in lines:
+        if (
+            is_alone
+            and partial is None
+            and isinstance((whole := _decoded(number, raw)).data, bytes)
+        ):
+            owed = ""
+            yield whole
+            continue
         line = raw.strip(_BLANK).lstrip(">" + _BLANK)
         if not line or line[0] == "#" or (line[0] in "`~" and _FENCE.fullmatch(line)):
             continue
         if line[0] == "[" and arrays and partial is None:
-            yield from _array(number, chain([line + "\n"], (text for _, text in lines)))
+            yield from _array(number, chain([line + "\n"], (text for _, text, _ in lines)))
             return
         piece = _unquoted(line)
         if partial is not None and not _BASE64.fullmatch(piece):
             yield partial.finish()
             partial = None
         if partial is None:
-            if owed.startswith(tail := _QUOTE.sub('"', line).replace('",', '"')):
+            if len(line) < 5 and owed.startswith(tail := _QUOTE.sub('"', line).replace('",', '"')):
                 owed = owed[len(tail) :]
                 continue
             partial, quoted = _Partial(number), line[0] in _QUOTES

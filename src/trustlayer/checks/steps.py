@@ -7,6 +7,7 @@ from typing import Any
 from trustlayer.checks import agreements, validity
 from trustlayer.checks.approvals import require_approvals
 from trustlayer.checks.cache import ProofCache
+from trustlayer.checks.feedback import require_reviewer
 from trustlayer.checks.form import Reading, label
 from trustlayer.checks.outcomes import require_say, terms_under
 from trustlayer.checks.signatures import require_proof_signatures, require_signature
@@ -21,6 +22,7 @@ from trustlayer.errors import Code, Disputed, Rejected
 from trustlayer.identity.facts import Facts
 from trustlayer.receipts.bodies import Receipt
 from trustlayer.receipts.outcomes import ON_RECEIPTS, Resolution, receipt_under
+from trustlayer.reputation.bodies import REVIEWS
 
 _NO_FACTS = Facts()
 
@@ -134,6 +136,11 @@ def judge_saved(
             is_assent = top.body.move == "accept"
             agreements.require_move_keys(top.proofs, facts if is_assent else facts.without_thefts())
         elif top.kind in ON_RECEIPTS:
+            require_say(top)
+            _judge_wrapped(top, trust, facts, now, skew)
+        elif top.kind in REVIEWS:
+            require_reviewer(top)
+            require_keys(top.proofs[1:], facts, top.proofs[-1].issued_at, past=True)
             _judge_wrapped(top, trust, facts, now, skew)
     elif when_signed:
         validity.require_started(top, top.issued_at, now, skew)
@@ -144,8 +151,7 @@ def judge_saved(
 
 
 def _judge_wrapped(top: Signed[Any], trust: Trust, facts: Facts, now: int, skew: int) -> None:
-    """What lies under a countersignature, a contest or a resolution."""
-    require_say(top)
+    """What lies under a statement that carries a receipt."""
     receipt = receipt_under(top)
     # Otherwise its signer could void the others' word on it by calling its own key stolen.
     lenient = facts.without_thefts()

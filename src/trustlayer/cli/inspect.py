@@ -44,9 +44,7 @@ def inspect_command(paths: tuple[str, ...]) -> int:
                         *([f"ext: {describer.value(view.ext)}"] if view.ext else []),
                         *describer.lines(view),
                     ]
-                for detail in details:
-                    output.say(f"  {detail}")
-                output.say()
+                output.details(details)
     output.say(
         "No signature was checked, so anyone could have written this. See: trustlayer verify"
     )

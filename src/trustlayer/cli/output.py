@@ -3,7 +3,9 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
 from enum import IntEnum
+from functools import lru_cache
 from typing import TextIO
 
 import click
@@ -50,6 +52,11 @@ def say(text: str = "") -> None:
     sys.stdout.write(inert(text) + "\n")
 
 
+def details(lines: Iterable[str]) -> None:
+    """Indented under a heading, and then a blank line."""
+    sys.stdout.write("".join([f"  {inert(line)}\n" for line in lines]) + "\n")
+
+
 def note(text: str) -> None:
     """For a person, on standard error, so that standard output can be saved as it is."""
     sys.stderr.write(inert(text) + "\n")
@@ -68,6 +75,7 @@ def finding(word: str, rest: str) -> None:
     sys.stdout.write(f"{_painted(word, sys.stdout)}  {inert(rest)}\n")
 
 
+@lru_cache(maxsize=16)
 def path_text(path: str) -> str:
     """A file's name, quoted unless it is too plain to pass for anything else."""
     return printable(path) if re.fullmatch(r"[\w./\\@+~-]+", path) else inert(quote(path, None))

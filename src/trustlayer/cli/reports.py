@@ -59,9 +59,7 @@ def as_text(report: Report, *, quiet: bool) -> Exit:
         if quiet and result.word == "valid" and result.standing != "contested":
             continue
         output.heading(result.source, result.line, result.word.upper(), result.what)
-        for line in result.lines:
-            output.say(f"  {line}")
-        output.say()
+        output.details(result.lines)
     for finding in report.findings:
         place = "" if finding.source is None else f"  {output.path_text(finding.source)}"
         place += "" if finding.line is None else f":{finding.line}"

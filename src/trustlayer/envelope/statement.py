@@ -31,7 +31,13 @@ Need: TypeAlias = tuple[bytes, tuple[str, ...]]
 class Model(BaseModel):
     """A frozen, strict part of a body."""
 
-    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", hide_input_in_errors=True)
+    model_config = ConfigDict(
+        frozen=True,
+        strict=True,
+        extra="forbid",
+        hide_input_in_errors=True,
+        defer_build=True,  # so that a process pays only for the kinds that it meets
+    )
 
 
 class Statement(Model):
