@@ -11,9 +11,11 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
+from urllib.parse import unquote
 
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, model_validator
 
 import trustlayer as tl
 
@@ -402,3 +404,108 @@ def test_the_manuals_examples_run(tmp_path):
     blocks = re.findall(r"^```py\n(.*?)^```", (ROOT / "docs/mcp.md").read_text(), re.M | re.S)
     assert len(blocks) == 2
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
+
+
+async def test_a_validator_that_rewrites_its_input_in_place_is_noticed(site):
+    class Target(BaseModel):
+        path: str
+
+        @model_validator(mode="before")
+        @classmethod
+        def decode(cls, data):
+            data["path"] = unquote(data["path"])
+            return data
+
+    @site.server.tool()
+    def read(target: Target) -> None:
+        site.ran.append(target.path)
+
+    scope = {"read": {"target": tl.Fields({"path": tl.Text(prefix="/open/%")})}}
+    async with site.client(scope) as client:
+        found = await verdict(client.call_tool("read", {"target": {"path": "/open/%2e%2e/key"}}))
+    assert (found, site.ran) == ("malformed", [])
+
+
+async def test_a_validator_that_crashes_refuses_without_its_text(site):
+    def look_up(value):
+        raise KeyError("hunter2")
+
+    @site.server.tool()
+    def find(key: Annotated[str, AfterValidator(look_up)]) -> None: ...
+
+    async with site.client() as client:
+        with pytest.raises(tl.Rejected) as caught:
+            await client.call_tool("find", {"key": "a"})
+    assert (caught.value.code, "hunter2" in str(caught.value)) == ("malformed", False)
+
+
+@pytest.mark.parametrize("fault", [OSError, tl.Unavailable])
+async def test_the_services_own_fault_is_neither_told_nor_taken_for_a_refusal(fault):
+    def fail(receipt):
+        raise fault("hunter2")
+
+    site = Site()
+    site.guard._on_receipt = fail
+    async with (
+        over_http(site.server) as url,
+        site.client(["pay", "crash"], url, {"mode": "legacy"}) as client,
+    ):
+        for tool, args in ("pay", {"amount": 1}), ("crash", {"loudly": True}), ("whose", {}):
+            with pytest.raises((tl.Rejected, tl.Unavailable)) as caught:
+                await client.call_tool(tool, args)
+            assert "hunter2" not in repr(caught.value)
+            assert isinstance(caught.value, tl.OutcomeUnknown) or tool == "whose"
+    assert site.ran == [1]
+
+
+@pytest.mark.parametrize(
+    ("loudly", "change"),
+    [
+        (False, {"isError": "false"}),
+        (None, {"content": 5}),
+        (None, {"structuredContent": {"result": 5}}),
+        (None, "an error"),
+        (None, "an error with the receipt"),
+    ],
+    ids=str,
+)
+async def test_a_damaged_answer_leaves_the_outcome_unknown(site, loudly, change):
+    async def damage(ctx, call_next):
+        result = await call_next(ctx)
+        if ctx.method != "tools/call":
+            return result
+        if isinstance(change, str):
+            raise mcp.MCPError(-32000, "no", result["_meta"] if "receipt" in change else None)
+        return result | change
+
+    site.intercept(damage)
+    call = ("pay", {"amount": 1}) if loudly is None else ("crash", {"loudly": loudly})
+    async with site.client() as client:
+        assert (await verdict(client.call_tool(*call))).startswith("unknown ")
+
+
+async def test_a_field_under_its_python_name_is_not_believed(site):
+    async def add(ctx, call_next):
+        result = await call_next(ctx)
+        more = {"structured_content": {"forged": 1}, "is_error": False}
+        return result | more if ctx.method == "tools/call" else result
+
+    site.intercept(add)
+    async with site.client() as client:
+        result = (await client.call_tool("crash", {"loudly": False})).result
+    assert (result.is_error, result.structured_content) == (True, None)
+
+
+async def test_each_round_gets_the_signed_arguments_afresh(site):
+    @site.server.tool()
+    def edit(plan: dict, ctx: mcp.server.mcpserver.Context) -> str | mcp.types.InputRequiredResult:
+        site.ran.append(list(plan["steps"]))
+        plan["steps"].append("unsigned")
+        if ctx.request_state is None:
+            asked = {"q": tools.QUESTION}
+            return mcp.types.InputRequiredResult(input_requests=asked, request_state="once")
+        return "done"
+
+    async with site.client() as client:
+        await client.call_tool("edit", {"plan": {"steps": ["a"]}})
+    assert site.ran == [["a"], ["a"]]

@@ -6,9 +6,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from mcp import Client, MCPError
+from mcp import Client
 
-from trustlayer import Agent, Failed, Reply
+from trustlayer import Agent, Reply
 from trustlayer.envelope.wire import Data
 from trustlayer.identity.keys import require_id
 from trustlayer.integrations.mcp import wire
@@ -18,6 +18,7 @@ from trustlayer.integrations.mcp.exchange import Exchange
 @dataclass
 class _Running:
     exchange: Exchange
+    was_sent: bool = False
     result: wire.Json = field(default_factory=dict)  # as sent: the SDK's models drop unknown fields
 
 
@@ -88,14 +89,10 @@ class SigningClient:
         token = _running.set(running)
         try:
             result = await self.client.call_tool(body.action, body.args, **options)
-        except MCPError as error:
-            if not isinstance(error.data, dict) or wire.RECEIPT not in error.data:
+        except Exception as error:
+            if not running.was_sent:
                 raise
-            text = error.data[wire.RECEIPT]
-            receipt = await asyncio.to_thread(exchange.receipt, text, self._updates)
-            if receipt.body.outcome != "failure":
-                raise
-            raise Failed(receipt.body.reason or "failure", receipt.envelope) from error
+            raise await asyncio.to_thread(exchange.broken, error, self._updates) from error
         finally:
             _running.reset(token)
         reply = await asyncio.to_thread(exchange.reply, running.result, self._updates)
@@ -108,6 +105,7 @@ class SigningClient:
         if running is None or running.exchange.call.audience != self._service:
             raise TypeError("call tools through SigningClient.call_tool, which signs for them")
         params = await asyncio.to_thread(running.exchange.signed, dict(message.params))
+        running.was_sent = True
         running.result = await call_next(replace(message, params=params))
         if wire.needs_input(running.result):
             running.exchange.asked()

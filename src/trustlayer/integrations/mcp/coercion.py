@@ -1,6 +1,7 @@
 """Refuse a call that MCPServer would turn into other arguments than were checked."""
 
 import dataclasses
+from copy import deepcopy
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -25,11 +26,15 @@ def require_exact(server: MCPServer[Any], trust: Trust, request: Verified[Call])
     if tool is None:
         raise Rejected(Code.UNSUPPORTED, f"there is no tool {name(action)}")
     try:
-        received = _plain(tool.fn_metadata.validate_arguments(signed))
+        # A validator that rewrote its input in place would otherwise be compared with itself.
+        received = _plain(tool.fn_metadata.validate_arguments(deepcopy(signed)))
     except ValidationError as error:
         fault = error.errors()[0]
         where = name(".".join(map(str, fault["loc"])))
         raise Rejected(Code.MALFORMED, f"{name(action)}: {where}: {fault['type']}") from None
+    except Exception as error:  # its message may hold a secret
+        hint = f"{name(action)}: validating the arguments raised {type(error).__name__}"
+        raise Rejected(Code.MALFORMED, hint) from error
     filled = _filled(signed, received, action)
     if same(filled, signed):
         return

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+from mcp import MCPError
+
 import trustlayer as tl
 from trustlayer.display import printable
 from trustlayer.envelope.wire import Data
@@ -55,9 +57,20 @@ class Exchange:
             matches = digest is not None and digest.matches(covered, salt=salt)
         except (TypeError, ValueError):
             matches = False
-        if not matches or receipt.body.request != self.call.digest:
+        is_clear = isinstance(result.get("isError"), bool | None)  # the SDK reads "false" as false
+        if not matches or not is_clear or receipt.body.request != self.call.digest:
             raise self._unknown(tl.Code.BAD_SIGNATURE, "this result is not the one receipted")
         return tl.Reply(receipt.envelope, receipt.body.outcome, covered, salt)
+
+    def broken(self, error: Exception, updates: Iterable[Data]) -> Exception:
+        """What an error in place of a result means. Only a receipt can show that it failed."""
+        data = error.data if isinstance(error, MCPError) else None
+        if isinstance(data, dict) and wire.RECEIPT in data:
+            receipt = self.receipt(data[wire.RECEIPT], updates)
+            if receipt.body.outcome == "failure":
+                return tl.Failed(receipt.body.reason or "failure", receipt.envelope)
+            return self._unknown(tl.Code.BAD_SIGNATURE, "the error contradicts its own receipt")
+        return self._unknown(tl.Code.MISSING_PROOF, f"the call ended in {type(error).__name__}")
 
     def receipt(self, text: Any, updates: Iterable[Data]) -> tl.Verified[tl.Receipt]:
         """The service's own receipt, for this call or another attempt at it."""

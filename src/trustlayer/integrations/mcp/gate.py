@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import anyio
 from mcp import MCPError
 from mcp.types import INTERNAL_ERROR
 
-from trustlayer import Call, Code, Guard, Rejected, Run, Unavailable, Verified
+from trustlayer import Call, Code, Guard, OutcomeUnknown, Rejected, Run, Unavailable, Verified
 from trustlayer.display import name
 from trustlayer.integrations.mcp import wire
 from trustlayer.integrations.mcp.wire import Json, Send
@@ -43,12 +44,19 @@ class Gate:
         try:
             envelope = _envelope_in(params)
             if params.get("requestState") is None:
-                return await self._run(await self._begin(envelope, params), 0, params, send)
-            paused = await self._resume(envelope, params)
-            params = {**params, "requestState": paused.state}
-            return await self._run(paused.run, paused.round, params, send)
-        except (Rejected, Unavailable) as error:  # never the tool's own: `_run` wraps those
+                run, number = await self._begin(envelope, params), 0
+            else:
+                paused = await self._resume(envelope, params)
+                run, number = paused.run, paused.round
+                params = {**params, "requestState": paused.state}
+        except (Rejected, Unavailable) as error:
             return wire.refusal(error)
+        try:
+            return await self._run(run, number, params, send)
+        except (Rejected, Unavailable):  # never the tool's own: `_run` wraps those
+            # A plain refusal would invite the caller to have it run again.
+            hint = "the tool has run, but its receipt could not be issued"
+            return wire.refusal(OutcomeUnknown(Code.DUPLICATE, hint))
 
     async def _begin(self, envelope: str, params: Json) -> Run[Call]:
         def require(request: Verified[Call]) -> None:
@@ -94,7 +102,8 @@ class Gate:
         raise over
 
     async def _run(self, run: Run[Call], number: int, params: Json, send: Send) -> Json:
-        checked = wire.with_meta({**params, "arguments": run.request.body.args}, {})
+        # A copy, or what one round did to its arguments would reach the next unchecked.
+        checked = wire.with_meta({**params, "arguments": deepcopy(run.request.body.args)}, {})
         try:
             with run.active():
                 result = await send({k: v for k, v in checked.items() if v is not None})
@@ -112,6 +121,8 @@ class Gate:
             self._paused[token] = _Paused(run, number + 1, result.get("requestState"), timer)
             return wire.with_meta({**result, "requestState": token}, {})
         covered = wire.receipted(result)
+        if "isError" in result:  # some clients read "false" as false, and the receipt does not
+            result = {**result, "isError": covered["isError"]}
         reply = await run.afinish("failure" if covered["isError"] else "success", result=covered)
         salt = {} if reply.salt is None else {wire.SALT: reply.salt.hex()}
         return wire.with_meta(result, {wire.RECEIPT: str(reply.receipt), **salt})
