@@ -432,3 +432,48 @@ async def test_a_guard_that_was_left_out_is_noticed(site):
             pass
     with pytest.raises(ValueError, match="not trusted"):
         a2a.SigningInterceptor(site.alice, site.bob.id, site.trust)
+
+
+@served(UNARY[:1])
+async def test_an_old_denial_cannot_hide_the_approved_run(site):
+    rule = tl.ApprovalRule(["a2a/SendMessage"], [site.peer.id])
+    meddler, request = Meddler(), say("hello")
+    client = await site.client(site.signer(grant=site.grant(site.alice, approvals=[rule])), meddler)
+    asked = await refusal(send(client, request))
+
+    def as_denied(response):
+        data = {a2a.URI: str(asked.receipt), f"{a2a.URI}:error": "duplicate"}
+        raise errors.InvalidRequestError("no", data)
+
+    meddler.reply = as_denied
+    error = await refusal(send(client, request, approvals=[site.peer.approve(asked.request)]))
+    assert (type(error), error.receipt, len(site.executor.callers)) == (tl.OutcomeUnknown, None, 1)
+
+
+@served()
+async def test_the_services_own_fault_is_not_told_to_the_caller(site, monkeypatch):
+    def fail(receipt):
+        raise OSError("hunter2")
+
+    monkeypatch.setattr(site.guard, "_on_receipt", fail)
+    for scope, word in (["a2a/*"], "hello"), (["a2a/*"], "crash"), (["a2a/GetTask"], "hello"):
+        client = await site.client(site.signer(grant=site.grant(site.alice, scope)))
+        with pytest.raises((errors.A2AError, tl.Rejected)) as caught:
+            await send(client, say(word))
+        assert "hunter2" not in repr(caught.value)
+        assert isinstance(caught.value, tl.OutcomeUnknown) == (scope == ["a2a/*"])
+
+
+@served(UNARY)
+async def test_a_webhook_in_a_message_needs_the_authority_to_set_one(site):
+    request = say("hello")
+    request.configuration.task_push_notification_config.url = site.url
+    rule = tl.ApprovalRule(["a2a/CreateTaskPushNotificationConfig"], [site.peer.id])
+    client = await site.client(site.signer())
+    for grant in (
+        site.grant(site.alice, ["a2a/SendMessage"]),
+        site.grant(site.alice, approvals=[rule]),
+    ):
+        assert (await refusal(send(client, request, grant=grant))).code == "out-of-scope"
+    assert site.executor.callers == []
+    assert (await send(client, request))[1].receipt.body.outcome == "success"

@@ -43,6 +43,8 @@ class Admission:
             return await self._accept(envelope, request, context.tenant or request.tenant)
         except (Rejected, tl.Unavailable) as error:
             raise as_a2a_error(error) from error
+        except Exception as error:  # the SDK would send its text, which may hold a secret
+            raise InternalError(f"the check failed: {type(error).__name__}") from error
 
     def _require_open_to_unsigned(self, request: Any, context: ServerCallContext) -> None:
         # Anonymous peers are all one user to the task store, so a list would show them each other.
@@ -60,6 +62,7 @@ class Admission:
         def require(signed: tl.Verified[Any]) -> None:
             nonlocal delegation
             _require_covered(request, tenant, signed)
+            _require_webhook_allowed(request, signed, self.guard.verifier._trust)
             delegation = self._handed_over(request, signed.issuer)
 
         run = await started(self.guard.abegin(envelope, kind, require=require))
@@ -107,6 +110,23 @@ def _require_covered(request: Any, tenant: str, signed: tl.Verified[Any]) -> Non
         )
     if binding.envelope_id(request) not in (None, signed.id):
         raise Rejected(Code.MALFORMED, "the envelope's id must be made from the message's id")
+
+
+def _require_webhook_allowed(request: Any, signed: tl.Verified[Any], trust: tl.Trust) -> None:
+    """A message can set a webhook, which must be no way around a grant that withholds that."""
+    sends = isinstance(request, types.SendMessageRequest) and signed.kind == tl.Call.KIND
+    if not sends or not request.configuration.HasField("task_push_notification_config"):
+        return
+    action, links = binding.ACTIONS[types.TaskPushNotificationConfig], signed.chain
+    scopes = [trust.roots.get(signed.principal or ""), *(link.body.scope for link in links)]
+    rules = [*trust.approvals, *(rule for link in links for rule in link.body.approvals or ())]
+    if (
+        signed.terms is not None
+        or any(scope is not None and scope.refusal(action, signed.body.args) for scope in scopes)
+        or any(rule.names(action) and not rule.names(signed.body.action) for rule in rules)
+    ):
+        hint = f"this message may not set a push configuration; that is for {action}"
+        raise Rejected(Code.OUT_OF_SCOPE, hint)
 
 
 def as_a2a_error(error: Rejected | tl.Unavailable) -> A2AError:

@@ -79,6 +79,8 @@ class Expectation:
             receipt = self._receipt(text, of_a_retry=code == Code.DUPLICATE)
             is_failure = code is None and receipt.body.outcome == "failure"
             if receipt.body.outcome == "denied":
+                if receipt.request.digest != self._sent.digest:  # it would hide a later success
+                    raise Rejected(Code.WRONG_AUDIENCE, "the receipt answers another attempt")
                 code = receipt.body.reason
             elif not is_failure and code not in (Code.DUPLICATE, Code.REPLAYED):
                 # Otherwise work that was done could be passed off as refused, or as failed.

@@ -2,8 +2,8 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from a2a import types
@@ -40,10 +40,8 @@ class Answer:
             if self._finished:
                 raise
             self._finished = True
-            try:
+            with _receipting():
                 failed = await self._run.afail(error)
-            except tl.OutcomeUnknown as unknown:
-                raise as_a2a_error(unknown) from error
             # The SDK would send the caller any other error's text, which may hold a secret.
             told = copy.copy(error) if isinstance(error, A2AError) else InternalError(str(failed))
             told.data = {**(told.data or {}), URI: str(failed.receipt)}
@@ -96,15 +94,22 @@ class Answer:
         if self._sends and not isinstance(reply, types.Message):
             outcome = _ENDINGS.get(reply.status.state, "partial")
         self._finished = True
-        try:
+        with _receipting():
             finished = await self._run.afinish(outcome, result=result)
-        except tl.OutcomeUnknown as error:
-            raise as_a2a_error(error) from error
         if (part := binding.carrier(reply)) is not None:
             part.metadata[URI] = str(finished.receipt)
             if finished.salt is not None:
                 part.metadata[binding.SALT] = finished.salt.hex()
         return reply
+
+
+@contextmanager
+def _receipting() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # such as from `on_receipt`; the SDK would send its text
+        hint = f"the request has run, but its receipt was not issued: {type(error).__name__}"
+        raise as_a2a_error(tl.OutcomeUnknown(tl.Code.DUPLICATE, hint)) from error
 
 
 def _status_of(event: Any) -> types.TaskStatusUpdateEvent | None:
