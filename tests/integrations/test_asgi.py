@@ -269,9 +269,12 @@ def test_a_changed_response_is_not_believed(site):
 
     def check(status=200, content=real.content, call=call, **headers):
         changed = httpx.Response(status, headers={**real.headers, **headers}, content=content)
-        return outcome(check_response, changed, call, site.trust)
+        with pytest.raises(tl.OutcomeUnknown) as caught:  # and no refusal: the request has run
+            check_response(changed, call, site.trust)
+        return caught.value.code
 
-    assert check() == "ok"
+    assert outcome(check_response, real, call, site.trust) == "ok"
+    assert check(**{RECEIPT: "tl1.AAAA"}) == "malformed"
     changed = [check(201), check(content=b"{}"), check(location="/b")]
     assert [*changed, check(**{"trustlayer-salt": "zz"})] == ["bad-signature"] * 4
     assert check(call=other) == "wrong-audience"

@@ -57,19 +57,22 @@ def check_response(response: Any, call: Envelope, trust: Trust) -> Verified[Rece
     """The receipt in which the service vouches for this very response to `call`.
 
     Its outcome may be a failure. A signed refusal is raised as `Rejected`, with `.receipt`.
-    With no receipt nothing is proved, not even that the request was refused: `OutcomeUnknown`.
+    With no sound receipt nothing is proved, not even a refusal: `OutcomeUnknown`.
     """
     if not isinstance(call, Envelope):
         raise TypeError("call is the envelope that sign_request returned")
     if RECEIPT_HEADER not in response.headers:
         code, hint = _claimed_refusal(response)
         raise OutcomeUnknown(code, f"status {response.status_code} came with no receipt{hint}")
-    receipt = audit(response.headers[RECEIPT_HEADER], Receipt, trust)
+    try:
+        receipt = audit(response.headers[RECEIPT_HEADER], Receipt, trust)
+    except Rejected as error:  # or a forged "expired" would read as the service's refusal
+        raise _unknown(error.code, f"the receipt was refused: {error.hint}") from error
     if receipt.request.digest != call.digest:
         if receipt.request.intent != inspect(call).intent:
-            raise Rejected(Code.WRONG_AUDIENCE, "the receipt answers another request")
+            raise _unknown(Code.WRONG_AUDIENCE, "the receipt answers another request")
         if receipt.body.outcome == "denied":  # an old denial must not hide a later success
-            raise Rejected(Code.WRONG_AUDIENCE, "the receipt answers another attempt")
+            raise _unknown(Code.WRONG_AUDIENCE, "the receipt answers another attempt")
         raise _refusal(Code.DUPLICATE, "this request has already run", receipt)
     if receipt.body.outcome == "denied":
         hint = f"the service refused{_claimed_refusal(response)[1]}"
@@ -77,7 +80,7 @@ def check_response(response: Any, call: Envelope, trust: Trust) -> Verified[Rece
     if not _vouches_for(receipt.body, response):
         if _claimed_refusal(response)[0] is Code.REPLAYED:
             raise _refusal(Code.REPLAYED, "this request has already run", receipt)
-        raise Rejected(Code.BAD_SIGNATURE, "the response is not the one that its receipt names")
+        raise _unknown(Code.BAD_SIGNATURE, "the response is not the one that its receipt names")
     return receipt
 
 
@@ -117,6 +120,10 @@ def _claimed_refusal(response: Any) -> tuple[Code, str]:
 
 def _code(text: object, otherwise: Code) -> Code:
     return next((code for code in Code if code == text), otherwise)
+
+
+def _unknown(code: Code, why: str) -> OutcomeUnknown:
+    return OutcomeUnknown(code, f"{why}; the request may have run")
 
 
 def _refusal(code: Code, hint: str, receipt: Verified[Receipt]) -> Rejected:
