@@ -2,6 +2,7 @@ import asyncio
 from typing import Annotated
 
 import pytest
+from pydantic import BaseModel, Field
 from scripted_agents import GO, Office, code_in, langchain_agent, told_in
 
 import trustlayer as tl
@@ -13,7 +14,7 @@ need("langchain")
 from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call  # noqa: E402
 from langchain.tools import InjectedState, InjectedToolCallId, ToolRuntime  # noqa: E402
 from langchain_core.runnables import RunnableConfig  # noqa: E402
-from langchain_core.tools import BaseTool, StructuredTool, Tool, tool  # noqa: E402
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool, tool  # noqa: E402
 from langgraph.checkpoint.memory import InMemorySaver  # noqa: E402
 from langgraph.types import Command, interrupt  # noqa: E402
 
@@ -149,3 +150,18 @@ def test_a_tool_that_interrupts_itself_can_be_resumed(office, invoke):
     invoke(agent, GO, THREAD)
     assert told_in(invoke(agent, Command(resume="them"), THREAD)) == ["them"]
     assert office.outcomes == ["partial", "success"]
+
+
+@pytest.mark.parametrize("way", ["alias", "validation_alias"])
+def test_an_injected_argument_that_an_alias_lets_the_model_set_is_checked(office, invoke, way):
+    class Args(BaseModel):
+        user: Annotated[str, InjectedToolArg] = Field("guest", **{way: "login"})
+
+    @tool(args_schema=Args)
+    def enter(user: str) -> str:
+        """Enter."""
+        return user
+
+    script = [("enter", {"login": "root"}), ("enter", {"login": "guest"})]
+    agent = langchain_agent(office.holder({"enter": {"user": "guest"}}), [enter], script)
+    assert [code_in(told) for told in told_in(invoke(agent, GO))] == ["out-of-scope", "guest"]

@@ -21,6 +21,7 @@ with requires("langchain"):
     from langchain_core.messages import ToolMessage
     from langchain_core.tools import BaseTool, StructuredTool, Tool
     from langchain_core.tools.base import _get_runnable_config_param
+    from langchain_core.utils.pydantic import get_fields
     from langgraph.errors import GraphInterrupt, ParentCommand
     from langgraph.prebuilt.tool_node import ToolCallRequest, _get_all_injected_args
     from langgraph.types import interrupt
@@ -117,9 +118,21 @@ def _arguments(
     # Only what the framework overwrites is left out, so the model cannot hide a value there.
     injected = _get_all_injected_args(tool)
     theirs = {*injected.all_injected_keys, injected.runtime, _get_runnable_config_param(method)}
+    theirs -= _aliased(tool)
     theirs |= {"run_manager"} & set(inspect.signature(method).parameters)
     named = dict(zip(list(tool.args)[: len(args)], args, strict=True)) if args else {}
     return named | {name: value for name, value in kwargs.items() if name not in theirs}
+
+
+def _aliased(tool: BaseTool) -> set[str]:
+    """The framework strips an injected argument by name, so the model can set one by its alias."""
+    if not isinstance(tool.args_schema, type):
+        return set()
+    return {
+        name
+        for name, field in get_fields(tool.args_schema).items()
+        if (getattr(field, "validation_alias", None) or field.alias or name) != name
+    }
 
 
 def _key(request: ToolCallRequest) -> object:
