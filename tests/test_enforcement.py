@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import multiprocessing
 import os
+import threading
 
 import pytest
 
@@ -185,6 +186,17 @@ def test_what_would_run_after_its_receipt_is_refused(world):
             world.guard(wrong)
     with pytest.raises(tl.Failed):
         world.guard(lambda path: later(), action="read_file")(world.call())
+
+    async def stream():
+        yield 1
+
+    async def forgets_to_await(path):
+        return later()
+
+    with pytest.raises(tl.Failed):
+        world.guard(lambda path: stream(), action="read_file")(world.call())
+    with pytest.raises(tl.Failed):
+        asyncio.run(world.guard(forgets_to_await, action="read_file")(world.call()))
     assert not hasattr(world.guard(later), "__wrapped__")
 
 
@@ -196,3 +208,34 @@ def test_a_check_of_ones_own_cannot_be_mistaken_or_change_the_charge(world):
     call = world.call(grant, {"amount": 7}, "pay")
     world.gate.accept(call, tl.Call, require=lambda request: request.body.args.clear())
     assert world.gate.remaining(grant)[0].left == 3
+
+
+def test_cancelling_while_the_store_answers_is_receipted(world):
+    checking, cancelled = threading.Event(), threading.Event()
+
+    def slow_check(request):
+        checking.set()
+        assert cancelled.wait(10)
+
+    async def main():
+        begin = world.guard.abegin(world.call(id="job"), tl.Call, require=slow_check)
+        task = asyncio.create_task(begin)
+        await asyncio.to_thread(checking.wait)
+        task.cancel()
+        cancelled.set()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    assert world.guard.outcome(world.worker.id, "job") is None
+    asyncio.run(main())
+    assert world.guard.outcome(world.worker.id, "job") == "cancelled"
+
+
+def test_unavailable_never_means_that_the_work_was_done(world):
+    def down(receipt):
+        raise tl.Unavailable("down")
+
+    guard = tl.Guard(world.files, world.trust, world.store, on_receipt=down)
+    with pytest.raises(tl.OutcomeUnknown) as caught:
+        guard(lambda path: 1, action="read_file")(world.call())
+    assert body(world, caught.value.receipt).outcome == "success"

@@ -128,7 +128,7 @@ class Guard:
                 return _saved_reply(error)
             try:
                 with run.active():
-                    result = await function(**run.request.body.args)
+                    result = _finished(await function(**run.request.body.args))
             except asyncio.CancelledError:
                 await run.afinish("cancelled")
                 raise
@@ -163,8 +163,15 @@ class Guard:
             raise
 
     async def abegin(self, data: Data, kind: type[S], *, require: Require[S] = None) -> "Run[S]":
-        """`begin` in a worker thread."""
-        return await asyncio.to_thread(self.begin, data, kind, require=require)
+        """`begin` in a worker thread. If it is cancelled too late to refuse, so is the run."""
+        return await started(asyncio.to_thread(self.begin, data, kind, require=require))
+
+    def outcome(self, issuer: str, id: str) -> str | None:
+        """What came of a request: its receipt's outcome, "unknown", or None if never accepted."""
+        entry = self._store.entry(self.agent.id, issuer, id)
+        if entry is None:
+            return None
+        return "unknown" if entry.receipt is None else str(decode(entry.receipt).body.outcome)
 
     def _attach_saved_receipt(self, error: Rejected) -> None:
         entry = self._store.entry(self.agent.id, error.label.issuer or "", error.label.id or "")
@@ -240,7 +247,12 @@ class Run(Generic[S]):
             guard._store.keep_receipt(
                 guard.agent.id, request.issuer, request.id, request.digest, bytes(receipt)
             )
-        guard._announce(receipt)
+        try:
+            guard._announce(receipt)
+        except Unavailable as error:
+            unsaved = OutcomeUnknown(Code.DUPLICATE, "the work was done, but on_receipt failed")
+            unsaved.receipt = receipt
+            raise unsaved from error
         return Reply(receipt, outcome, result, salt)
 
     def fail(self, error: BaseException) -> Failed:
@@ -266,6 +278,21 @@ class Run(Generic[S]):
     async def afail(self, error: BaseException) -> Failed:
         """`fail` in a worker thread, which carries on if the task is cancelled."""
         return await asyncio.shield(asyncio.to_thread(self.fail, error))
+
+
+async def started(beginning: Awaitable[Run[S]]) -> Run[S]:
+    """Await a run. A thread cannot be stopped, so one that it accepts too late gets a receipt."""
+    task = asyncio.ensure_future(beginning)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.shield(_abandon(task))
+        raise
+
+
+async def _abandon(task: Awaitable[Run[Any]]) -> None:
+    with suppress(Exception):  # refused, so there is no run; the cancellation is what to report
+        await (await task).afinish("cancelled")
 
 
 def _action_of(function: Callable[..., Any], action: str | None) -> str:
@@ -294,8 +321,9 @@ def _only(action: str) -> Callable[[Verified[Call]], None]:
 def _finished(result: Any) -> Any:
     if inspect.iscoroutine(result) or inspect.isgenerator(result):
         result.close()
-        raise TypeError("the function returned before doing its work; declare it with async def")
-    return result
+    elif not inspect.isasyncgen(result):
+        return result
+    raise TypeError("the function returned before doing its work; await it in an async def")
 
 
 def _saved_reply(error: Rejected) -> Reply:

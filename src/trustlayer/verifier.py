@@ -79,6 +79,10 @@ class Verifier:
     def audience(self) -> str:
         return self._audience
 
+    @property
+    def trust(self) -> Trust:
+        return self._trust
+
     def accept(self, data: Data, kind: type[S], *, require: Require[S] = None) -> Accepted[S]:
         """Check an envelope and record it. Act only on what this returns.
 

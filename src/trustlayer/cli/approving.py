@@ -86,6 +86,7 @@ def _request(call: Unverified[Call], trust: Trust) -> Iterator[str]:
     yield f"Service:   {_who(call.audience, trust)}"
     yield f"Caller:    {_who(call.issuer, trust)}"
     yield f"Authority: {_who(call.chain[0].issuer if call.chain else call.issuer, trust)}"
+    yield "           (the approval also holds under any other grant that the caller has)"
     if (size := sum(map(len, lines))) > 1000 or len(lines) > 12:
         yield f"The arguments take {size} characters. Scroll up and read them all."
 

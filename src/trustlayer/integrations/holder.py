@@ -11,14 +11,12 @@ from hashlib import sha256
 from typing import Any, TypeAlias
 
 from trustlayer.agent import Agent
-from trustlayer.auditing import inspect as decode
 from trustlayer.delegation.bodies import Call, Delegation
 from trustlayer.delegation.scope import ScopeLike
-from trustlayer.enforcement import Guard, Outcome, Run
+from trustlayer.enforcement import Guard, Outcome, Run, started
 from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import ApprovalRequired, Code, Rejected, Unavailable
 from trustlayer.integrations.plain import plain
-from trustlayer.integrations.starting import started
 from trustlayer.signing import parse
 
 __all__ = ["Holder"]
@@ -168,10 +166,8 @@ class ToolUse:
         for attempt in itertools.count(1):
             id = f"{stem}-{attempt}"
             # Looked up first, so that nobody is asked to approve what has already run.
-            entry = guard._store.entry(guard.agent.id, self.holder.agent.id, id)
-            if entry is None:
+            if (outcome := guard.outcome(self.holder.agent.id, id)) is None:
                 break
-            outcome = "unknown" if entry.receipt is None else decode(entry.receipt).body.outcome
             if outcome not in ("failure", "partial"):
                 hint = f"this call has already run (outcome: {outcome}), and its result is not kept"
                 raise Refused(Code.DUPLICATE, hint)

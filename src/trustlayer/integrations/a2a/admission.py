@@ -19,7 +19,6 @@ from trustlayer.display import name
 from trustlayer.integrations.a2a import binding
 from trustlayer.integrations.a2a.binding import ERROR, URI
 from trustlayer.integrations.a2a.callers import Caller
-from trustlayer.integrations.starting import started
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,10 @@ class Admission:
         def require(signed: tl.Verified[Any]) -> None:
             nonlocal delegation
             _require_covered(request, tenant, signed)
-            _require_webhook_allowed(request, signed, self.guard.verifier._trust)
+            _require_webhook_allowed(request, signed, self.guard.verifier.trust)
             delegation = self._handed_over(request, signed.issuer)
 
-        run = await started(self.guard.abegin(envelope, kind, require=require))
+        run = await self.guard.abegin(envelope, kind, require=require)
         return Caller(run.request, delegation), run
 
     def _kind_of(self, envelope: Any) -> type[tl.Statement]:

@@ -31,7 +31,7 @@ def protect(
         raise TypeError(f"expected a Guard, not {type(guard).__name__}")
     methods, exact = OpenMethods(unguarded), None
     if isinstance(server, MCPServer):
-        exact = partial(require_exact, server, guard.verifier._trust)
+        exact = partial(require_exact, server, guard.verifier.trust)
     gate = Gate(guard, exact)
 
     async def guarded(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
