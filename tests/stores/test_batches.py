@@ -44,11 +44,10 @@ def test_a_batch_sees_what_another_verifier_learned(world):
     assert codes(results) == ["key-revoked", "ok"]
 
 
-def test_one_senders_full_share_fails_only_its_own(new_store):
-    with new_store(capacity=8) as store:
-        world = World(store)
-        batch = [*(world.call() for _ in "123"), world.message()]
-        assert codes(world.gate.accept_all(batch, tl.Statement)) == ["ok", "ok", "down", "ok"]
+def test_one_senders_full_share_fails_only_its_own(place):
+    world = place.world(capacity=8)
+    batch = [*(world.call() for _ in "123"), world.message()]
+    assert codes(world.gate.accept_all(batch, tl.Statement)) == ["ok", "ok", "down", "ok"]
 
 
 def test_a_store_that_is_down_accepts_none_and_keeps_other_verdicts(tmp_path):
