@@ -1,0 +1,20 @@
+"""What a parser may raise."""
+
+from trustlayer.errors import Rejected
+from trustlayer.keystore.importing import PassphraseNeeded
+
+
+def parsed(parse, *arguments, allowed=(ValueError, PassphraseNeeded)):
+    """The result, or None if it is refused with an error of ours that is safe to show."""
+    try:
+        return parse(*arguments)
+    except (ValueError, Rejected) as error:
+        # By exact type: a UnicodeError or a ValidationError is another library's, and quotes data.
+        if type(error) not in allowed:
+            raise
+        require_printable(error)
+        return None
+
+
+def require_printable(error):
+    assert str(error).isprintable(), "a refusal could write to the terminal"
