@@ -109,6 +109,7 @@ def _text(numbered: Iterator[tuple[int, str]], arrays: bool = True) -> Iterator[
         if line[0] == "[" and arrays and partial is None:
             yield from _array(number, chain([line + "\n"], (text for _, text, _ in lines)))
             return
+        line = _uncommented(line)
         piece = _unquoted(line)
         if partial is not None and not _BASE64.fullmatch(piece):
             yield partial.finish()
@@ -128,9 +129,13 @@ def _text(numbered: Iterator[tuple[int, str]], arrays: bool = True) -> Iterator[
         yield partial.finish()
 
 
+def _uncommented(line: str) -> str:
+    if "#" not in line:
+        return line
+    return _COMMENT.split(line, maxsplit=1)[0].rstrip(_BLANK) or line
+
+
 def _unquoted(line: str) -> str:
-    if "#" in line:
-        line = _COMMENT.split(line, maxsplit=1)[0].rstrip(_BLANK)
     if line[-1:] == "," and line[-2:-1] in _QUOTES:
         line = line[:-1]
     return line.strip(_QUOTES + _BLANK)
