@@ -1,0 +1,85 @@
+"""The private folder that holds the mailbox's keys, revocations and mail."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import trustlayer as tl
+from trustlayer.display import printable
+from trustlayer.guards.files import (
+    StrPath,
+    full_path,
+    locked,
+    make_private_folder,
+    require_private,
+    write_atomically,
+)
+from trustlayer.mailbox.letters import MailError
+
+VARIABLE = "TRUSTLAYER_MAILBOX"
+
+_RENEW_WITHIN = 60 * 86400
+
+
+def default_home() -> Path:
+    if chosen := os.environ.get(VARIABLE):
+        return full_path(chosen)
+    state = os.environ.get("XDG_STATE_HOME", "")
+    base = Path(state) if os.path.isabs(state) else full_path("~/.local/state")
+    return base / "trustlayer" / "mailbox"
+
+
+class Home:
+    def __init__(self, path: StrPath | None, clock: Callable[[], float]) -> None:
+        self.path = (full_path(path) if path else default_home()).resolve()
+        self.clock = clock
+        self.database = self.path / "mail.db"
+        self.trust_file = self.path / "trust.toml"
+        make_private_folder(self.path)
+        if os.name == "posix" and self.path.stat().st_mode & 0o077:
+            # Asked again, since another process may have just made it private and filled it.
+            if any(self.path.iterdir()) and self.path.stat().st_mode & 0o077:
+                fix = f"chmod 700 {shlex.quote(str(self.path))}"
+                raise MailError("exposed", printable(f"other users can see the mail; run: {fix}"))
+            self.path.chmod(0o700)
+        if self.database.exists():
+            require_private(self.database, self.database.stat().st_mode)
+
+    def folder(self, *names: str) -> Path:
+        path = self.path.joinpath(*names)
+        make_private_folder(path)
+        return path
+
+    def agent(self, *names: str, create: bool = False) -> tl.Agent:
+        """Read afresh each time, so that a running server follows a rotation."""
+        folder = self.path.joinpath("keys", *names)
+        if create and not folder.exists():
+            parent = self.folder("keys", *names[:-1])
+            with locked(parent), tempfile.TemporaryDirectory(dir=parent) as scratch:
+                if not folder.exists():  # renamed whole, so that a crash leaves no half of a key
+                    new = Path(scratch, "new")
+                    tl.Agent.create(names[-1], clock=self.clock).save(new)
+                    new.rename(folder)
+        agent = tl.Agent.load(folder, clock=self.clock)
+        ends_soon = (tl.inspect(agent.credential).expires_at or 0) < self.clock() + _RENEW_WITHIN
+        if ends_soon and (folder / "root.pem").exists():
+            agent.rotate(overlap=3600)
+        return agent
+
+    def trust(self) -> tl.Trust:
+        """Its roots are the people who may release attachments, and its updates are current."""
+        trust = tl.Trust()
+        if self.trust_file.exists():
+            trust = tl.load_trust(self.trust_file)
+        revoked = sorted((self.path / "revoked").glob("*.tl"))
+        return trust.plus(updates=[path.read_bytes() for path in revoked]) if revoked else trust
+
+    def revoke(self, *names: str) -> None:
+        """Replace a signing key, and void all that it and the keys before it signed."""
+        agent = self.agent(*names)
+        agent.rotate()
+        for version in range(1, agent.key_version):
+            path = self.folder("revoked") / f"{'-'.join(names)}-{version}.tl"
+            write_atomically(path, f"{agent.revoke_key(version)}\n".encode())
