@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
 const MAX_BYTES = { message: 1024 * 1024, credential: 64 * 1024 };
-const MAX_PROOFS = { message: 64, credential: 0 };
+const MAX_PROOFS = 64;
 const MAX_INPUT = 2 * 1024 * 1024;
 const MAX_NESTING = 32;
 const SKEW = 60n;
@@ -120,10 +120,10 @@ const ORDER_8_Y = 0x05fc536d880238b13933c6d305acdfd5f098eff289f4c345b027b2c28f95
 const SMALL_ORDER_Y = [0n, 1n, ED_PRIME - 1n, ORDER_8_Y, ED_PRIME - ORDER_8_Y];
 
 function keyOf(did) {
-  form(isText(did) && /^did:key:z[2-9A-HJ-NP-Za-km-z][1-9A-HJ-NP-Za-km-z]{0,1023}$/.test(did), "not a did:key");
+  form(isText(did) && /^did:key:z[2-9A-HJ-NP-Za-km-z][1-9A-HJ-NP-Za-km-z]{0,1014}$/.test(did), "not a did:key");
   const hex = [...did.slice(9)].reduce((n, digit) => n * 58n + BigInt(BASE58.indexOf(digit)), 0n).toString(16);
   const whole = hex.length % 2 ? "0" + hex : hex;
-  need(/^(ed01|8024)/.test(whole), "unsupported", "a did:key of another type");
+  need(/^(ed01|8024)/.test(whole) || /^did:key:z(6Mk|Dna)/.test(did), "unsupported", "a did:key of another type");
   form(/^(ed01|80240[23]).{64}$/.test(whole), "a did:key of the wrong length or form");
   return { algorithm: whole.startsWith("ed") ? EDDSA : ES256, point: Buffer.from(whole.slice(4), "hex") };
 }
@@ -205,8 +205,9 @@ function readStatement(bytes) {
   const { algorithm, kind, signer } = readHeader(header);
   need(bytes.length <= MAX_BYTES[kind], "too-large", `too many bytes for a ${kind}`);
   form(algorithm === EDDSA || big(signature.subarray(32)) <= P256_ORDER / 2n, "the signature has a high S");
+  need([...unprotected.keys()].every((key) => key === "proofs"), "unsupported", "an unknown unprotected field");
   const { proofs = [] } = fields(unprotected, {}, { proofs: (x) => Array.isArray(x) && x.length && x.every(Buffer.isBuffer) });
-  need(proofs.length <= MAX_PROOFS[kind], "too-large", `too many proofs for a ${kind}`);
+  need(proofs.length <= MAX_PROOFS, "too-large", `too many proofs for a ${kind}`);
 
   const common = { iss: isDid, id: isText, iat: isUint, exp: isUint, body: isMap };
   const ext = (x) => isMap(x) && x.size && isValue(x);
@@ -234,6 +235,7 @@ function binaryForm(input) {
 function authenticate(input) {
   const top = readStatement(binaryForm(input));
   let credential = top;
+  form(top.kind === "message" || !top.proofs.length, "a proof that nothing names");
   if (top.kind === "message") {
     const proofs = top.proofs.map(readStatement);
     credential = proofs.find((proof) => proof.digest.equals(top.signer));
@@ -266,7 +268,7 @@ export function verify(input, { peers, audience, at = Math.floor(Date.now() / 10
   need(top.iat <= now + SKEW, "not-yet-valid", "it is dated in the future");
   need(now < top.exp, "expired", "it has expired");
   need(!accepting || top.exp - top.iat <= MAX_LIFETIME, "lifetime-too-long", "it would live for over an hour");
-  for (const { iss, body: { retires } } of [...updates, credential]) {
+  for (const { iss, body: { retires } } of top === credential ? updates : [...updates, credential]) {
     const retired = iss === top.iss && retires && credential.body.key_version < retires.below && now >= retires.at;
     need(!retired, "key-retired", "its key has been rotated out");
   }
@@ -318,7 +320,9 @@ async function main() {
     const { values } = parseArgs({ options: { peer: many, audience: one, audit: flag, at: one, update: many, help: flag } });
     if (values.help) return console.log(USAGE), 0;
     options = settings(values);
-    const { kind, iss, id, body } = verify(await standardInput(), options);
+    const input = await standardInput();
+    if (/^[\t-\r ]*$/.test(input.toString("latin1"))) throw new Error("there is no envelope on standard input");
+    const { kind, iss, id, body } = verify(input, options);
     const detail = kind === "message" ? `content: ${show(body.content)}` : `key: ${body.key}`;
     const lines = [`valid: ${kind} from ${iss}`, `id: ${show(id)}`, detail, "not checked: replays and revocations, which this verifier cannot see"];
     console.log(lines.map(escaped).join("\n"));

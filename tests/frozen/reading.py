@@ -1,0 +1,41 @@
+"""The frozen vectors, and this implementation's verdict on one."""
+
+import json
+from pathlib import Path
+
+import trustlayer as tl
+from trustlayer.checks.kinds import KINDS
+
+from support import outcome
+
+FROZEN = Path(__file__).parent
+VECTORS = {
+    f"{path.stem}/{vector['name']}": vector
+    for path in sorted((FROZEN / "vectors").glob("*.json"))
+    for vector in json.loads(path.read_bytes())
+}
+
+
+def data_of(vector):
+    return vector["envelope"] if "envelope" in vector else bytes.fromhex(vector["envelope_hex"])
+
+
+def expected_of(vector):
+    code = vector["code"]
+    return {"valid": "ok", "rejected": code, "disputed": f"disputed {code}"}[vector["verdict"]]
+
+
+def judge(vector):
+    listed, at = vector["trust"], vector["at"]
+    roots = dict.fromkeys(listed["roots"]) | listed.get("root_actions", {})
+    trust = tl.Trust(roots, listed["peers"], strangers=listed.get("strangers", False))
+    kind = KINDS[vector["ask"]].body if "ask" in vector else tl.Statement
+    if vector["mode"] == "audit":
+        return outcome(tl.audit, data_of(vector), kind, trust, at=at, updates=vector["updates"])
+    verifier = tl.Verifier(vector["audience"], trust, tl.MemoryStore(), clock=lambda: at)
+    for step in vector["before"]:
+        if "learn" in step:
+            verifier.learn(step["learn"])
+        else:
+            verifier.accept(step["accept"], tl.Statement)
+    return outcome(verifier.accept, data_of(vector), kind)
