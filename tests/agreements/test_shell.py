@@ -121,3 +121,22 @@ def test_faulty_terms_name_their_field(m, change):
     assert parse_terms(json.dumps(m.terms())).retention_days == 30
     with pytest.raises(ValueError, match=next(iter(change))):
         parse_terms(json.dumps(m.terms(**change)))
+
+
+def test_decide_never_challenges_or_allows_what_the_moves_deny(sh):
+    sh("call publish --as buyer --to $seller --agreement deal > risky.tl")
+    sh("agreement decide deal --call risky.tl", 3)
+    assert "  data:" in sh("agreement decide deal --call risky.tl --data pii", 1)
+    sh("agreement amend deal --terms terms.toml --as seller > deal/3.tl")
+    sh("agreement accept deal --as buyer > deal/4.tl")
+    sh("agreement decide deal --call call.tl", 1)
+    sh("agreement cancel deal --as seller > deal/5.tl")
+    assert "  state:" in sh("agreement decide deal --call risky.tl", 1)
+
+
+def test_a_damaged_file_keeps_no_cancellation_out(sh):
+    sh("agreement cancel deal --as buyer > deal/cancel.tl")
+    Path("deal/a.tl").write_text("not an envelope\n")
+    sh("agreement learn deal --audience $seller --store gate.db", 1)
+    report = sh("verify call.tl --audience $seller --store gate.db --json", 1)
+    assert json.loads(report)["results"][0]["code"] == "revoked"

@@ -1,7 +1,7 @@
 """Characters that look like a Latin letter, where normalisation does not already give it.
 
 Derived from the confusables data of Unicode Technical Standard 39, as distributed with
-confusable-homoglyphs 3.3.1. Copyright Unicode, Inc., under the Unicode License.
+confusable-homoglyphs 3.3.1. Copyright Unicode, Inc., under the licence in LICENSE-UNICODE.
 """
 
 LOOKALIKES = {

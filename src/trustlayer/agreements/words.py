@@ -45,10 +45,10 @@ def _readings(text: str) -> set[str]:
 
 def _letters(text: str, fold: Callable[[str], str]) -> _Letters:
     kept: list[str] = []
-    starts, gaps, before = {0}, set(), ""
+    starts, gaps, before, capitals = {0}, set(), "", 0
     for character in _decomposed(text, fold):
         letters = fold(character)
-        if unicodedata.category(character) in ("Cf", "Mn", "Me") or character in _BLANK_LETTERS:
+        if _is_unseen(character):
             starts.add(len(kept))
         elif not letters.isalnum():
             gaps.add(len(kept))
@@ -56,11 +56,17 @@ def _letters(text: str, fold: Callable[[str], str]) -> _Letters:
             if _sort(character) != _sort(before):
                 # In DBSecret, the word starts at the last capital.
                 starts.add(len(kept) - (before.isupper() and character.islower()))
-                if before.isascii() != character.isascii():
+                # In AWSsecret, it starts after them.
+                if before.isascii() != character.isascii() or capitals > 1:
                     starts.add(len(kept))
             kept += letters
-            before = character
+            before, capitals = character, capitals + 1 if character.isupper() else 0
     return _Letters("".join(kept), starts | gaps, gaps | {len(kept)})
+
+
+def _is_unseen(character: str) -> bool:
+    is_blank = unicodedata.category(character) in ("Cc", "Cf", "Cn", "Mn", "Me")
+    return (is_blank and not character.isspace()) or character in _BLANK_LETTERS
 
 
 def _decomposed(text: str, fold: Callable[[str], str]) -> Iterator[str]:

@@ -16,6 +16,8 @@ from trustlayer.identity.facts import Fact, Facts
 
 MOVES = frozenset({Proposal.KIND, Response.KIND})
 
+_END_OF_TIME = 2**64
+
 
 def require_move(move: Signed[Any]) -> None:
     """The rules that a move meets by itself, whatever other moves there are."""
@@ -50,6 +52,12 @@ def require_news_for(service: str, move: Signed[Any], facts: Facts) -> None:
     validity.require_not_stolen((move,), facts)
     validity.require_not_retired((move,), facts, proposal.issued_at, past=True)
     validity.require_keys_unexpired((move,), move.issued_at)
+    if move.body.move == "cancel" and proposal.body.move != "offer":
+        # That thief could also write the proposal, and backdate it. Nobody else would sign that.
+        marks = map(Mark.from_fact, facts.moves_in(life.subject_of(proposal)))
+        signers = {m.party for m in marks if (m.move, m.proposal) == ("accept", proposal.digest)}
+        if move.issuer == proposal.issuer and not signers - {life.mark_of(move).party}:
+            validity.require_not_retired((move,), facts, _END_OF_TIME, past=False)
 
 
 def moves_in(request: Signed[Any]) -> list[Signed[Any]]:

@@ -1,10 +1,11 @@
 """Who has a say on a receipt, and what their statements add up to."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from trustlayer.agreements.bodies import Terms
+from trustlayer.checks.form import intent_of
 from trustlayer.checks.verified import Verified
 from trustlayer.display import name, quote
 from trustlayer.envelope.statement import Signed
@@ -119,6 +120,37 @@ def standings(statements: Iterable[Verified[Any]]) -> dict[bytes, Standing]:
                 said[receipt.digest] = _Said(receipt)
             said[receipt.digest].add(statement._signed)
     return {digest: found.standing() for digest, found in said.items()}
+
+
+def matter_of(receipt: Signed[Receipt]) -> tuple[str, str, bytes]:
+    """What a contest is about. Signing the receipt again, or differently, does not change it."""
+    # With the request, since a denial of any other request can borrow the id.
+    return receipt.issuer, receipt.id, receipt.proofs[0].digest
+
+
+class Contests:
+    """Audited contests and resolutions, applied to each receipt for the same request."""
+
+    def __init__(self) -> None:
+        self._said: dict[tuple[str, str, bytes], dict[bytes, _Said]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._said)
+
+    def add(self, signed: Signed[Any]) -> None:
+        receipt = receipt_under(signed)
+        versions = self._said.setdefault(matter_of(receipt), {})
+        versions.setdefault(intent_of(receipt), _Said(receipt)).add(signed)
+
+    def standing(self, receipt: Signed[Receipt]) -> Standing | None:
+        """None if nobody has contested it."""
+        versions = self._said.get(matter_of(receipt))
+        if versions is None:
+            return None
+        # Otherwise the settlement of one receipt would vouch for another that nobody has seen.
+        if versions.keys() == {intent := intent_of(receipt)}:
+            return versions[intent].standing()
+        return replace(_Said(receipt).standing(), status="contested", contested=True)
 
 
 def shortfalls(receipt: Signed[Receipt]) -> Iterator[str]:

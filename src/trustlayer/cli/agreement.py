@@ -2,14 +2,17 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from trustlayer import limits, negotiation
 from trustlayer.agreements import acceptance
-from trustlayer.auditing import audit
+from trustlayer.agreements.policy import judge
+from trustlayer.auditing import audit, inspect
+from trustlayer.checks.agreements import question_in
 from trustlayer.checks.kinds import LEARNED, UPDATES
 from trustlayer.cli import dealing, options, output
 from trustlayer.cli.dealing import paths_argument, reviewed, trust_of
@@ -20,9 +23,10 @@ from trustlayer.cli.output import Exit
 from trustlayer.delegation.arguments import naming
 from trustlayer.delegation.bodies import Call
 from trustlayer.display import moment
-from trustlayer.errors import Rejected
+from trustlayer.envelope.wire import Envelope
+from trustlayer.errors import Code, Rejected
 from trustlayer.guards.encodings import decode_text
-from trustlayer.negotiation import Agreement, Terms
+from trustlayer.negotiation import Agreement, Decision, Reason, Terms
 from trustlayer.stores import open_store
 from trustlayer.terms_file import parse_terms
 from trustlayer.trust_file import load_trust
@@ -135,7 +139,7 @@ def show_command(paths: tuple[str, ...], at: int | None, as_json: bool, **truste
       trustlayer agreement show deal --trust trust.toml
     """
     trust = trust_of(None, **trusted)
-    found = dealing.all_reviewed(paths, trust, at)
+    found = dealing.all_among(list(dealing.envelopes_in(paths)), trust, at)
     if as_json:
         output.say(json.dumps({"agreements": [_as_json(agreement) for agreement in found]}))
         return
@@ -192,20 +196,31 @@ def learn_command(paths: tuple[str, ...], audience: str, store: str, **trusted: 
     Example:
       trustlayer agreement learn deal --audience $seller --store gate.db --trust trust.toml
     """
-    found = [item for item in dealing.envelopes_in(paths) if item[1].kind in LEARNED]
+    damaged: list[Rejected] = []
+    found = [item for item in dealing.envelopes_in(paths, damaged) if item[1].kind in LEARNED]
+    for fault in damaged:
+        output.error(str(fault), "rejected")
     if not found:
         raise ValueError("no move found")
     trust, refused = trust_of(None, **trusted), 0
     with open_store(store) as opened:
         verifier = Verifier(audience, trust, opened)
-        for place, data in sorted(found, key=lambda item: item[1].kind not in UPDATES):
+        for place, data in sorted(found, key=lambda item: _learning_order(item[1])):
             try:
                 verifier.learn(data)
             except Rejected as error:  # one bad move must not keep a cancellation out
                 output.error(str(dealing.at_place(place, error)), "rejected")
                 refused += 1
     output.note(f"Learned {len(found) - refused} of {len(found)}.")
-    return Exit.REJECTED if refused else Exit.VALID
+    return Exit.REJECTED if refused or damaged else Exit.VALID
+
+
+def _learning_order(update: Envelope) -> tuple[bool, bool]:
+    """Keys first and cancellations last: whether one counts can depend on the rest."""
+    with suppress(Rejected):
+        if update.kind not in UPDATES:
+            return True, inspect(update).body.move == "cancel"
+    return False, False
 
 
 @agreement_command.command("decide")
@@ -223,17 +238,30 @@ def decide_command(paths: tuple[str, ...], call: str, data: tuple[str, ...], **t
       trustlayer agreement decide deal --call call.tl --trust trust.toml
     """
     trust = trust_of(None, **trusted)
-    agreement = reviewed(paths, trust)
+    found, signed = list(dealing.envelopes_in(paths)), one_envelope(call)
+    agreement, updates = dealing.one_among(found, trust), dealing.updates_in(found, moves=True)
     try:
-        decision = negotiation.decide(agreement, audit(one_envelope(call), Call, trust), data=data)
+        verified = audit(signed, Call, trust, updates=updates)
+        decision = negotiation.decide(agreement, verified, data=data)
     except Rejected as error:  # a bound call is held to its own terms as it is verified
-        needs_person = error.code == "approval-required"
-        reason = negotiation.Reason(error.code, "challenge" if needs_person else "deny", error.hint)
-        decision = negotiation.Decision((reason,))
+        decision = _refusal(error, agreement, signed, data)
     output.say(decision.verdict)
     for reason in decision.reasons:
         output.say(f"  {reason.rule}: {Describer(trust.names).with_names(reason.hint)}")
     return {"allow": Exit.VALID, "challenge": Exit.DISPUTED}.get(decision.verdict, Exit.REJECTED)
+
+
+def _refusal(error: Rejected, agreement: Agreement, call: bytes, data: Sequence[str]) -> Decision:
+    needs_person = error.code is Code.APPROVAL_REQUIRED
+    reasons = [Reason(error.code, "challenge" if needs_person else "deny", error.hint)]
+    # Otherwise a person would be asked to approve what no approval can allow.
+    if needs_person or error.code in (Code.REVOKED, Code.OUT_OF_SCOPE):  # so it is authentic
+        question = question_in(inspect(call)._signed, agreement.at)
+        question = question._replace(data={*question.data, *data})
+        more = judge(agreement.state, agreement.terms, question).reasons
+        told = error.hint if error.code is Code.OUT_OF_SCOPE else ""
+        reasons += (r for r in more if r.verdict == "deny" and r.hint not in told)
+    return Decision(tuple(reasons))
 
 
 @agreement_command.command("policy")

@@ -1,6 +1,6 @@
 """What the commands on agreements and outcomes share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -8,7 +8,9 @@ import click
 
 from trustlayer.agent import Agent
 from trustlayer.auditing import Auditor
+from trustlayer.checks import news
 from trustlayer.checks.agreements import MOVES
+from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.kinds import UPDATES
 from trustlayer.checks.trust import Trust
 from trustlayer.checks.verified import Verified
@@ -61,8 +63,13 @@ def _pairs(pairs: Iterable[str], flag: str) -> dict[str, str]:
     return found
 
 
-def envelopes_in(paths: Iterable[str]) -> Iterator[tuple[str, Envelope]]:
-    """Each with its place. An empty file is passed over: `> deal/2.tl` makes one before we run."""
+def envelopes_in(
+    paths: Iterable[str], damaged: list[Rejected] | None = None
+) -> Iterator[tuple[str, Envelope]]:
+    """Each with its place. An empty file is passed over: `> deal/2.tl` makes one before we run.
+
+    What is no envelope is raised, or added to `damaged`.
+    """
     with ExitStack() as cleanup:
         for source in gather(paths, cleanup):
             if next(source(), None) is None:
@@ -74,7 +81,18 @@ def envelopes_in(paths: Iterable[str]) -> Iterator[tuple[str, Envelope]]:
                         raise data
                     yield place, Envelope(data)
                 except Rejected as error:
-                    raise at_place(place, error) from None
+                    if damaged is None:
+                        raise at_place(place, error) from None
+                    damaged.append(at_place(place, error))
+
+
+def updates_in(found: Sequence[tuple[str, Envelope]], *, moves: bool = False) -> list[bytes]:
+    """The credentials and revocations, the rotations among proofs, and if asked, the moves."""
+    updates = [bytes(data) for _, data in found if data.kind in UPDATES]
+    others = [bytes(data) for _, data in found if moves and data.kind in MOVES]
+    others += (part for _, data in found for part in news.possible_updates(bytes(data), data.kind))
+    cache = ProofCache()
+    return updates + [other for other in dict.fromkeys(others) if news.teaches(other, cache)]
 
 
 def at_place(place: str, error: Rejected) -> Rejected:
@@ -85,8 +103,13 @@ def audited(
     paths: Iterable[str], trust: Trust, kinds: frozenset[str], at: int | None = None
 ) -> list[Verified[Any]]:
     """The envelopes of these kinds, under every update that is among the rest."""
-    found = list(envelopes_in(paths))
-    auditor = Auditor(trust, at=at, updates=[data for _, data in found if data.kind in UPDATES])
+    return _audited(list(envelopes_in(paths)), trust, kinds, at)
+
+
+def _audited(
+    found: Sequence[tuple[str, Envelope]], trust: Trust, kinds: frozenset[str], at: int | None
+) -> list[Verified[Any]]:
+    auditor = Auditor(trust, at=at, updates=updates_in(found))
     statements = []
     for place, data in found:
         if data.kind in kinds:
@@ -97,15 +120,21 @@ def audited(
     return statements
 
 
-def all_reviewed(paths: Iterable[str], trust: Trust, at: int | None = None) -> list[Agreement]:
-    found = agreements_in(audited(paths, trust, MOVES, at), at=at)
+def all_among(
+    given: Sequence[tuple[str, Envelope]], trust: Trust, at: int | None = None
+) -> list[Agreement]:
+    found = agreements_in(_audited(given, trust, MOVES, at), at=at)
     if not found:
         raise ValueError("no agreement found: give its offer and every later move")
     return found
 
 
-def reviewed(paths: Iterable[str], trust: Trust) -> Agreement:
-    found = all_reviewed(paths, trust)
+def one_among(given: Sequence[tuple[str, Envelope]], trust: Trust) -> Agreement:
+    found = all_among(given, trust)
     if len(found) > 1:
         raise ValueError(f"these are the moves of {len(found)} agreements; give those of one")
     return found[0]
+
+
+def reviewed(paths: Iterable[str], trust: Trust) -> Agreement:
+    return one_among(list(envelopes_in(paths)), trust)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from trustlayer.auditing import Auditor
 from trustlayer.checks.kinds import UPDATES
 from trustlayer.checks.news import kind_of, slot_of
+from trustlayer.checks.outcomes import matter_of
 from trustlayer.checks.verified import Verified
 from trustlayer.cli.describe import Describer
 from trustlayer.cli.expectations import Expectations
@@ -20,7 +21,7 @@ from trustlayer.errors import Code, Disputed, Label, Rejected
 from trustlayer.reader import Found
 from trustlayer.receipts.bodies import Receipt
 from trustlayer.receipts.checkpoints import Checkpoint, Witness
-from trustlayer.receipts.outcomes import Countersignature
+from trustlayer.receipts.outcomes import ON_RECEIPTS, Countersignature
 
 Check = Callable[[bytes], Verified[Any]]
 
@@ -45,6 +46,8 @@ class Judged(NamedTuple):
     artifacts: tuple[str, ...] = ()  # the --result files that it is the receipt for
     countersigns: bytes | None = None
     tree: tuple[bytes, bytes] | None = None  # a checkpoint's keeper, ledger and size; its root
+    contested: tuple[str, str, bytes] | None = None  # the matter of an open contest
+    carries: tuple[bytes, bytes] | None = None  # the slot and intent of the receipt within
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,10 +101,10 @@ class Judge:
         self, source: str, line: int, code: str | None, view: Verified[Any], details: list[str]
     ) -> Judged:
         kind, verdict = view.kind, "valid" if code is None else "disputed"
-        slot, intent = (b"", b"") if kind in UPDATES else (slot_of(view), view.intent)
+        slot, intent = (b"", view.digest) if kind in UPDATES else (slot_of(view), view.intent)
         digest, standing, contest = "", None, None
         if kind == Receipt.KIND:
-            digest, contest = view.digest.hex(), self.parties.contests.get(slot)
+            digest, contest = view.digest.hex(), self.parties.contests.standing(view._signed)
             standing = "one-party" if contest is None else contest.status
             if contest is not None and contest.resolved_by:
                 by = " and ".join(map(self.describer.who, contest.resolved_by))
@@ -125,12 +128,25 @@ class Judge:
         )
         if kind == Receipt.KIND:
             artifacts = expected.artifacts_of(view) if expected and expected.results else ()
-            return Judged(result, intent, _charges(view._signed), artifacts)
-        if kind == Countersignature.KIND and code is None:
-            return Judged(result, intent, countersigns=view.body.receipt)
+            matter = matter_of(view._signed) if standing == "contested" else None
+            return Judged(result, intent, _charges(view._signed), artifacts, contested=matter)
+        if kind in ON_RECEIPTS:
+            return self._on_receipt(Judged(result, intent), view)
         if kind in (Checkpoint.KIND, Witness.KIND):
             return Judged(result, intent, tree=_tree(view._signed))
         return Judged(result, intent)
+
+    def _on_receipt(self, judged: Judged, view: Verified[Any]) -> Judged:
+        if (receipt := view.receipt) is None:
+            return judged
+        # Whoever stole a key must not put in doubt what its owner signs with the next.
+        if receipt.issuer not in self.parties.robbed:
+            judged = judged._replace(carries=(slot_of(receipt), receipt.intent))
+        if view.kind == Countersignature.KIND:
+            return judged._replace(countersigns=None if judged.result.code else receipt.digest)
+        standing = self.parties.contests.standing(receipt._signed)
+        is_open = standing is not None and standing.status == "contested"
+        return judged._replace(contested=matter_of(receipt._signed) if is_open else None)
 
 
 def _charges(receipt: Signed[Receipt]) -> tuple[Charge, ...]:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
 from typing import Any, get_args
@@ -11,6 +12,7 @@ import click
 
 from trustlayer import display
 from trustlayer.auditing import inspect
+from trustlayer.checks.trust import Trust
 from trustlayer.cli import options, output
 from trustlayer.cli.inputs import found_in, gather, one_envelope
 from trustlayer.cli.keys import open_agent
@@ -19,11 +21,14 @@ from trustlayer.cli.proving import check, witness
 from trustlayer.cli.survey import survey
 from trustlayer.errors import Rejected
 from trustlayer.ledger import Appended, Ledger
+from trustlayer.ledger.ledger import needs_voucher
 from trustlayer.receipts.bodies import Outcome
 from trustlayer.receipts.checkpoints import Checkpoint, Witness
 from trustlayer.trust_file import load_trust
 
 _BATCH = 200  # envelopes to one write
+
+_Item = tuple[str, int, bytes | Rejected]
 
 _ledger_argument = click.argument("path", metavar="LEDGER")
 _checkpoint_option = click.option(
@@ -94,11 +99,14 @@ def append(
         trust = trust.plus(updates=survey(sources).updates)
         ledger = cleanup.enter_context(Ledger(path, name=name))
         items = ((source.name, *found) for source in sources for found in found_in(source))
-        while batch := list(islice(items, _BATCH)):
-            added = iter(ledger.extend([d for *_, d in batch if isinstance(d, bytes)], trust))
-            for source, line, data in batch:
-                counts.update(_tell(source, line, next(added) if isinstance(data, bytes) else data))
-            output.flush()
+        held: list[_Item] = []  # their countersignatures may yet follow
+        for item, outcome in _appended(ledger, items, trust):
+            if needs_voucher(outcome):
+                held.append(item)
+            else:
+                counts.update(_tell(*item[:2], outcome))
+        for item, outcome in _appended(ledger, iter(held), trust):
+            counts.update(_tell(*item[:2], outcome))
         output.say(
             f"{counts['APPENDED']} appended, {counts['PRESENT']} already present, "
             f"{counts['REJECTED']} rejected; ledger {display.name(ledger.name)} has {ledger.size}"
@@ -106,6 +114,16 @@ def append(
     if counts["REJECTED"]:
         return Exit.REJECTED
     return Exit.DISPUTED if counts["DISPUTED"] else Exit.VALID
+
+
+def _appended(
+    ledger: Ledger, items: Iterator[_Item], trust: Trust
+) -> Iterator[tuple[_Item, Appended | Rejected]]:
+    while batch := list(islice(items, _BATCH)):
+        added = iter(ledger.extend([d for *_, d in batch if isinstance(d, bytes)], trust))
+        for item in batch:
+            yield item, next(added) if isinstance(item[2], bytes) else item[2]
+        output.flush()
 
 
 def _tell(source: str, line: int, outcome: Appended | Rejected) -> list[str]:

@@ -10,12 +10,12 @@ import click
 from trustlayer import outcomes
 from trustlayer.agent import Agent
 from trustlayer.auditing import Auditor, audit, inspect
-from trustlayer.checks.kinds import UPDATES
 from trustlayer.checks.verified import Verified
 from trustlayer.cli import dealing, options, output
 from trustlayer.cli.dealing import criterion_option, evidence_option, report, trust_of
 from trustlayer.cli.describe import Describer
-from trustlayer.cli.inputs import one_envelope, read_file
+from trustlayer.cli.expectations import Expectations, result_names, salt_from
+from trustlayer.cli.inputs import one_envelope
 from trustlayer.cli.keys import open_agent
 from trustlayer.cli.output import Exit
 from trustlayer.envelope.statement import Statement
@@ -127,7 +127,10 @@ def _audit(file: str, kind: type[S], agent: Agent, trusted: dict[str, Any]) -> V
 @options.as_option
 @options.trust_options
 @click.option("--result", metavar="FILE", help="Refuse unless this is the receipted result.")
-def countersign_command(receipt: str, folder: str, result: str | None, **trusted: Any) -> int:
+@click.option("--salt", metavar="HEX", help="The salt of a salted result.")
+def countersign_command(
+    receipt: str, folder: str, result: str | None, salt: str | None, **trusted: Any
+) -> int:
     """As the requester, agree with the receipt in the file RECEIPT.
 
     \b
@@ -135,19 +138,19 @@ def countersign_command(receipt: str, folder: str, result: str | None, **trusted
       trustlayer outcome countersign receipt.tl --result manual.txt \\
           --as buyer --trust trust.toml > countersignature.tl
     """
+    if salt is not None and result is None:
+        raise click.UsageError("--salt needs --result")
     agent = open_agent(folder)
     audited = _audit(receipt, Receipt, agent, trusted)
-    named = audited.body.result
-    if result is not None and not (named and named.matches(_result(result, named.format))):
-        output.error(f"{output.path_text(result)} is not the receipt's result", "rejected")
-        return Exit.REJECTED
+    if result is not None:
+        if salt is None and audited.body.result and audited.body.result.salted:
+            raise click.UsageError("the receipt's result is salted; give --salt")
+        names = result_names(result, [] if salt is None else [salt_from(salt)])
+        if not Expectations(results={result: names}).artifacts_of(audited):
+            output.error(f"{output.path_text(result)} is not the receipt's result", "rejected")
+            return Exit.REJECTED
     output.say(str(outcomes.countersign(agent, audited)))
     return Exit.VALID
-
-
-def _result(path: str, form: str) -> Any:
-    data = read_file(path)
-    return data if form == "bytes" else parse_json(data.decode("utf-8-sig"))
 
 
 @outcome_command.command("contest")
@@ -229,7 +232,7 @@ def show_command(paths: tuple[str, ...], as_json: bool, **trusted: Any) -> int:
 
 def _judged(paths: tuple[str, ...], trust: Any) -> tuple[list[Verified[Any]], set[bytes], Exit]:
     found = list(dealing.envelopes_in(paths))
-    auditor = Auditor(trust, updates=[data for _, data in found if data.kind in UPDATES])
+    auditor = Auditor(trust, updates=dealing.updates_in(found, moves=True))
     statements: list[Verified[Any]] = []
     disputed: set[bytes] = set()
     vouchers: dict[bytes, set[str]] = {}
@@ -241,6 +244,9 @@ def _judged(paths: tuple[str, ...], trust: Any) -> tuple[list[Verified[Any]], se
         except Disputed as dispute:
             verified = dispute.evidence
             disputed.add((verified.receipt or verified).digest)
+            if verified.receipt is not None and verified.kind != Contest.KIND:
+                receipts.setdefault(verified.receipt.digest, (place, verified.receipt.envelope))
+                return None  # an objection in doubt stands; an assent does not
         except Rejected as error:
             refusals.append(dealing.at_place(place, error))
             return None

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trustlayer.auditing import Auditor, inspect
-from trustlayer.checks.news import kind_of, slot_of
-from trustlayer.checks.outcomes import Standing, standings
+from trustlayer.checks.news import kind_of
+from trustlayer.checks.outcomes import Contests
 from trustlayer.checks.trust import Trust
 from trustlayer.checks.verified import Verified
 from trustlayer.cli.inputs import Source, found_in
@@ -20,34 +20,22 @@ class SecondParties:
     """It reads the input only if that has a contest, or a countersignature and a stolen key."""
 
     def __init__(self) -> None:
-        self.contests: dict[bytes, Standing] = {}  # by slot: signing again does not shed one
+        self.contests = Contests()
+        self.robbed: set[str] = set()
         self.vouchers: dict[bytes, str] = {}  # by digest, for receipts of robbed agents alone
 
     def read(
         self, sources: Sequence[Source], found: Survey, trust: Trust, auditor: Auditor
     ) -> None:
         wanted = {kind for kind in (Contest.KIND, Resolution.KIND) if found.kinds[kind]}
-        robbed = _robbed(trust, found) if found.kinds[Countersignature.KIND] else set()
-        if robbed:
+        self.robbed = _robbed(trust, found)
+        if self.robbed and found.kinds[Countersignature.KIND]:
             wanted.add(Countersignature.KIND)
-        if not wanted:
-            return
-        slots: dict[bytes, bytes] = {}
-
-        def contests() -> Iterator[Verified[Any]]:
-            for view in _audited(sources, wanted, auditor):
-                if (receipt := view.receipt) is None:
-                    continue
-                if view.kind != Countersignature.KIND:
-                    slots[receipt.digest] = slot_of(receipt)
-                    yield view
-                elif receipt.issuer in robbed:
-                    self.vouchers[receipt.digest] = view.issuer
-
-        for digest, standing in sorted(standings(contests()).items()):
-            known = self.contests.get(slots[digest])
-            if known is None or known.status == "resolved":
-                self.contests[slots[digest]] = standing
+        for view in _audited(sources, wanted, auditor) if wanted else ():
+            if view.kind != Countersignature.KIND:
+                self.contests.add(view._signed)
+            elif (receipt := view.receipt) is not None and receipt.issuer in self.robbed:
+                self.vouchers[receipt.digest] = view.issuer
 
 
 def _robbed(trust: Trust, found: Survey) -> set[str]:

@@ -33,7 +33,10 @@ class Tally:
         self._recent: list[Result] = []
         self._intents, self._roots = CompactMap(_INTENT_BYTES), CompactMap(32)
         self._spent, self._countersigned = CompactMap(_SUM_BYTES), CompactMap(0)
+        self._carried, self._updates = CompactMap(_INTENT_BYTES), CompactMap(0)
         self._conflicts: set[str] = set()
+        self._contested: set[tuple[str, str, bytes]] = set()
+        self._two_faced: dict[bytes, Finding] = {}
         self._overspent: dict[bytes, tuple[Charge, str, int]] = {}
         self._forks: list[Finding] = []
         self._artifacts: dict[str, Result] = {}
@@ -51,8 +54,17 @@ class Tally:
                     self._charge(charge, result)
             elif known != intent:
                 self._conflicts.add(result.slot)
-        elif result.verdict == "valid":
+            if result.kind == "receipt":
+                self._compare(bytes.fromhex(result.slot), intent, self._carried, result)
+        elif result.verdict == "valid" and self._updates.swap(judged.intent, b"") is None:
             self._distinct[result.kind] += 1
+        if judged.carries is not None:
+            slot, intent = judged.carries[0], judged.carries[1][:_INTENT_BYTES]
+            for known_in in (self._intents, self._carried):
+                self._compare(slot, intent, known_in, result)
+            self._carried.swap(slot, intent)
+        if judged.contested is not None:
+            self._contested.add(judged.contested)
         for path in judged.artifacts:
             self._artifacts.setdefault(path, result)
         if judged.countersigns is not None:
@@ -66,6 +78,13 @@ class Tally:
         if len(self._recent) == _HELD:
             self._spool.write(json.dumps(self._recent).encode() + b"\n")
             self._recent = []
+
+    def _compare(self, slot: bytes, intent: bytes, known_in: CompactMap, result: Result) -> None:
+        # Not a rejection, or a requester's statement could fail a ledger for good.
+        if known_in.get(slot) not in (None, intent):
+            hint = "a service signed two different receipts with one id, and showed each to someone"
+            found = Finding("receipts", "disputed", Code.ID_CONFLICT, hint, *result[:2])
+            self._two_faced.setdefault(slot, found)
 
     def _charge(self, charge: Charge, result: Result) -> None:
         self._has_budgets = True
@@ -100,8 +119,9 @@ class Tally:
     def findings(self, *, has_contests: bool) -> Iterator[Finding]:
         yield from self._forks
         yield from self._budgets()
-        if has_contests and (n := sum(result.standing == "contested" for result in self)):
-            hint = f"{counted(n, 'receipt')} contested, and not resolved"
+        yield from self._two_faced.values()
+        if has_contests and self._contested:
+            hint = f"{counted(len(self._contested), 'receipt')} contested, and not resolved"
             yield Finding("contests", "disputed", "contested", hint)
         yield from self._of_every_envelope()
         expected = self._expected

@@ -1,7 +1,9 @@
 """The ledger: audited envelopes in the order of their arrival, under a Merkle tree."""
 
 import secrets
+import struct
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from sqlite3 import Connection
 from typing import Any, NamedTuple, Self
 
@@ -103,15 +105,20 @@ class Ledger:
             raise TypeError("extend takes a list of envelopes; see also append()")
         require_trust(trust)
         envelopes = list(envelopes)  # a generator may be slow, or may read this ledger
-        outcomes: list[Appended | Rejected] = []
         try:
             with self._database.transaction(write=True) as db:
                 tree = merkle.Frontier(tables.nodes_of(db), tables.size_of(db))
-                for data in envelopes:
+
+                def attempt(data: Data) -> Appended | Rejected:
                     try:
-                        outcomes.append(self._add(db, tree, to_bytes(data), trust))
+                        return self._add(db, tree, to_bytes(data), trust)
                     except Rejected as error:
-                        outcomes.append(error)
+                        return error
+
+                outcomes = [attempt(data) for data in envelopes]
+                for place, outcome in enumerate(outcomes):
+                    if needs_voucher(outcome):
+                        outcomes[place] = attempt(envelopes[place])
         except BaseException:
             self._auditing = None  # it may know of updates that were rolled back
             raise
@@ -151,8 +158,9 @@ class Ledger:
         if self._auditing is None or self._auditing[:2] != (trust, latest):
             updates = [row[0] for row in db.execute("SELECT envelope FROM updates")]
             self._auditing = (trust, latest, Auditor(trust, at="signed", updates=updates))
+        auditor = self._auditing[2]
         try:
-            return self._auditing[2].audit(frame, Statement), None
+            return _vouched_for(db, auditor, frame), None
         except Disputed as error:  # or a caller could keep a receipt out by revoking its own key
             return error.evidence, error.code
 
@@ -244,6 +252,26 @@ class Ledger:
         self.close()
 
 
+def needs_voucher(outcome: object) -> bool:
+    """Whether a countersignature that is appended later could still let this receipt in."""
+    wanted = (Code.KEY_REVOKED, Receipt.KIND)
+    return type(outcome) is Rejected and (outcome.code, outcome.label.kind) == wanted
+
+
+def _vouched_for(db: Connection, auditor: Auditor, frame: bytes) -> Verified[Any]:
+    try:
+        return auditor.audit(frame, Statement)
+    except Rejected as error:
+        if not needs_voucher(error):
+            raise
+    # Otherwise a service could keep its receipts out by calling its key stolen.
+    vouchers = []
+    for countersignature in standing.said_of(db, Envelope(frame).digest):
+        with suppress(Rejected):  # its own key may have been revoked since
+            vouchers.append(auditor.audit(countersignature, Statement).issuer)
+    return auditor.audit(frame, Statement, vouched_by=vouchers)
+
+
 def _size(db: Connection, wanted: int | None) -> int:
     size = tables.size_of(db)
     if wanted is not None and not 0 <= wanted <= size:
@@ -267,9 +295,9 @@ def _free_slot(db: Connection, view: Verified[Any]) -> bytes | None:
 def _entry(db: Connection, row: tuple[Any, ...]) -> Entry:
     try:
         frame = tables.put_together(db, *row[-2:])
-    except Rejected:
+    except (Rejected, struct.error):
         frame = b""
     if merkle.leaf_hash(frame) != tables.nodes_of(db)(0, row[0]):
         raise tables.damaged(f"entry {row[0]} is not what was appended")
-    signed = standing.standing_of(db, *row[-4:-2]) if row[1] == Receipt.KIND else None
+    signed = standing.standing_of(db, frame, *row[-4:-2]) if row[1] == Receipt.KIND else None
     return Entry._make((*row[:-4], signed, Envelope(frame)))

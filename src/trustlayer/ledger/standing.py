@@ -3,11 +3,10 @@
 from sqlite3 import Connection
 from typing import Any
 
-from trustlayer import Verified
+from trustlayer import Receipt, Verified
 from trustlayer.checks.form import read
 from trustlayer.checks.news import slot_of
-from trustlayer.checks.outcomes import standings
-from trustlayer.checks.verified import certify
+from trustlayer.checks.outcomes import Contests
 from trustlayer.ledger import tables
 from trustlayer.receipts.outcomes import ON_RECEIPTS, Contest, Countersignature
 
@@ -20,11 +19,15 @@ def subject_of(view: Verified[Any], *, is_disputed: bool) -> bytes | None:
     return receipt.digest if view.kind == Countersignature.KIND else slot_of(receipt)
 
 
-def standing_of(db: Connection, digest: bytes, slot: bytes) -> str:
+def said_of(db: Connection, subject: bytes) -> list[bytes]:
     query = "SELECT statement, proofs FROM entries WHERE subject = ?"
-    frames = [tables.put_together(db, *row) for row in db.execute(query, (slot,)).fetchall()]
-    if not frames:
-        return "two-party" if db.execute(query, (digest,)).fetchone() else "one-party"
-    # Each was audited when it was appended.
-    found = standings(certify(read(frame, ON_RECEIPTS, {}).top) for frame in frames)
-    return "resolved" if all(s.status == "resolved" for s in found.values()) else "contested"
+    return [tables.put_together(db, *row) for row in db.execute(query, (subject,)).fetchall()]
+
+
+def standing_of(db: Connection, frame: bytes, digest: bytes, slot: bytes) -> str:
+    contests = Contests()
+    for said in said_of(db, slot):  # each was audited when it was appended
+        contests.add(read(said, ON_RECEIPTS, {}).top)
+    if contests and (found := contests.standing(read(frame, frozenset({Receipt.KIND}), {}).top)):
+        return found.status
+    return "two-party" if said_of(db, digest) else "one-party"
