@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test extras test-all lint bench clean
+.PHONY: demo test extras test-all test-core lint bench clean
 
 demo: $(VENV)/.has-core
 	$(BIN)/python examples/quickstart.py demo
@@ -17,6 +17,14 @@ test: $(VENV)/.has-test
 extras: $(VENV)/.has-test-all
 
 test-all: extras test
+
+# What needs no extra, server or browser.
+CORE := envelope identity delegation checks receipts keystore stores/test_processes.py \
+	test_enforcement.py test_imports.py test_log.py test_reader.py test_scope_file.py \
+	test_trust_file.py cli/test_commands.py cli/test_verify.py
+
+test-core: $(VENV)/.has-test
+	$(BIN)/python -m pytest -q $(addprefix tests/,$(CORE))
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -40,5 +48,5 @@ $(VENV)/.has-core: pyproject.toml | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable '.[$*]'
 	@touch $@

@@ -24,7 +24,7 @@ def world():
 
 
 @pytest.fixture(autouse=True)
-def _no_outside_settings(monkeypatch):
+def _no_outside_settings(monkeypatch, tmp_path_factory):
     for name in (
         "TRUSTLAYER_TRUST",
         "TRUSTLAYER_PASSPHRASE",
@@ -33,6 +33,7 @@ def _no_outside_settings(monkeypatch):
         "SSH_AUTH_SOCK",
     ):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TRUSTLAYER_MAILBOX", str(tmp_path_factory.getbasetemp() / "no-mailbox"))
     yield
     tl.disable_logging()
 

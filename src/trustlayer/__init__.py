@@ -1,6 +1,10 @@
 """Signed envelopes that let AI agents trust each other on evidence.
 
 A signature shows who spoke. Only a delegation grants authority. No text ever does.
+
+To sign and verify you need a dozen names: `Agent` signs an `Envelope`; a `Verifier` accepts a
+`Message` or `Call` once, given a `Trust` (or `load_trust`) and a store (`open_store`); `audit`
+checks a saved `Receipt`; and each raises `Rejected`, or `Unavailable` when there is no verdict.
 """
 
 from typing import TYPE_CHECKING

@@ -59,11 +59,11 @@ def details(lines: Iterable[str]) -> None:
 
 def note(text: str) -> None:
     """For a person, on standard error, so that standard output can be saved as it is."""
-    sys.stderr.write(inert(text) + "\n")
+    print(inert(text), file=sys.stderr, flush=True)
 
 
 def error(text: str, word: str = "error") -> None:
-    sys.stderr.write(f"{_painted(word, sys.stderr)}: {inert(text)}\n")
+    print(f"{_painted(word, sys.stderr)}: {inert(text)}", file=sys.stderr, flush=True)
 
 
 def heading(source: str, line: int, word: str, rest: str) -> None:

@@ -14,6 +14,8 @@ with requires("postgres"):
     from psycopg.conninfo import conninfo_to_dict
     from psycopg.pq import DiagnosticField, ExecStatus
 
+__all__ = ["PostgresStore"]
+
 _ANSWER = "SELECT trustlayer_store.answer($1, $2, $3)"
 _SURVEY = """
     SELECT pg_is_in_recovery(), current_setting('fsync'), count(*),

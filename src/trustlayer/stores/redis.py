@@ -17,6 +17,8 @@ with requires("redis"):
     from redis.connection import parse_url
     from redis.exceptions import MovedError, NoScriptError
 
+__all__ = ["RedisStore"]
+
 _SCRIPT = files(__package__).joinpath("redis.lua").read_bytes()
 _SCRIPT_ID = sha1(_SCRIPT, usedforsecurity=False).hexdigest()
 _REDIRECTIONS = 4
