@@ -58,7 +58,8 @@ def test_from_append_to_a_verdict(world, run):
     ledger("prove", "l.db", "a.tl", to="in.json")
     ledger("check", "in.json", "a.tl", "--checkpoint", "cp.tl", *TRUST)
     ledger("check", "in.json", save("c.tl", second), "--checkpoint", "cp.tl", *TRUST, expect=1)
-    ledger("check", "grown.json", "old.tl", "--checkpoint", "cp.tl", *TRUST)
+    for later in ("cp.tl", "seen.tl"):
+        ledger("check", "grown.json", "old.tl", "--checkpoint", later, *TRUST)
     assert ledger("list", "l.db", "--agent", "files", "--outcome", "failure", *TRUST).endswith(
         "receipt  files  read_file  failure  one-party\n"
     )

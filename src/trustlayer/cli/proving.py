@@ -5,6 +5,7 @@ import os
 import click
 
 from trustlayer.auditing import audit
+from trustlayer.checks.news import kind_of
 from trustlayer.checks.trust import Trust
 from trustlayer.checks.verified import Verified
 from trustlayer.cli import options, output
@@ -14,7 +15,7 @@ from trustlayer.cli.output import Exit
 from trustlayer.delegation.arguments import naming
 from trustlayer.display import quote
 from trustlayer.ledger import ConsistencyProof, InclusionProof, Inconsistent, WitnessLog, load_proof
-from trustlayer.receipts.checkpoints import Checkpoint
+from trustlayer.receipts.checkpoints import Checkpoint, Witness
 
 _PROOF_BYTES = 1 << 16
 
@@ -25,7 +26,10 @@ def _proof(path: str) -> InclusionProof | ConsistencyProof:
 
 
 def _checkpoint(path: str, trust: Trust) -> Verified[Checkpoint]:
-    return audit(one_envelope(path), Checkpoint, trust)
+    data = one_envelope(path)
+    if kind_of(data) == Witness.KIND:
+        data = bytes(audit(data, Witness, trust).proofs[0])
+    return audit(data, Checkpoint, trust)
 
 
 @click.command()
