@@ -147,10 +147,10 @@ def response(move="accept", to=OFFER, by=files, **claims):
     return by.sign("response", {"move": move, "answers": to.digest}, on=[to], **claims)
 
 
-def bound(terms=OFFER, acceptance=None, **body):
+def bound(terms=OFFER, acceptance=None, grant=GRANT, **body):
     acceptance = acceptance or response(to=terms)
     body |= {"agreement": terms.digest, "acceptances": [acceptance.digest]}
-    return call(on=[acceptance, terms], body=body)
+    return call(grant, on=[acceptance, terms], body=body)
 
 
 def agreements():
