@@ -355,6 +355,13 @@ class Agent:
         """The same identity with its own key and no root. It retires and is revoked with ours."""
         return self._of(self._keys.replica(version, key, ttl))
 
+    def enable_mail(self) -> Envelope:
+        """Advertise a key for sealed mail from now on, and return the credential that has it.
+
+        It needs the root key, adds about 1.2 kB to every envelope, and ends no grant.
+        """
+        return self._keys.enable_mail()
+
     def revoke(self, delegation: Data) -> Envelope:
         """End a delegation and all below it. Pass the result to each verifier's `learn`."""
         link = parse(delegation, Delegation, "the delegation")

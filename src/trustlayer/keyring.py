@@ -12,7 +12,9 @@ from trustlayer.errors import Rejected
 from trustlayer.guards.files import StrPath, full_path, locked, make_private_folder
 from trustlayer.identity.bodies import Credential
 from trustlayer.keystore import folder as disk
+from trustlayer.keystore import mail_keys
 from trustlayer.keystore.importing import KeySource, load_key
+from trustlayer.keystore.mail_keys import MailKey
 from trustlayer.keystore.sealing import Passphrase, secret_of
 from trustlayer.keystore.signers import LocalKey, Signer
 from trustlayer.keystore.ssh_agent import SshAgentSigner
@@ -30,6 +32,10 @@ class Keyring:
         self._folder: Path | None = None
         self._secret: bytes | None = None  # the folder's passphrase, for the next key
         self._rotating = threading.Lock()
+        # As the folder has them until they are needed, which costs a passphrase's whole work.
+        self._mail: tuple[MailKey, ...] | str = ()
+        self._mail_text: str | None = None
+        self._mail_protected = False
 
     @classmethod
     def create(
@@ -58,6 +64,7 @@ class Keyring:
             root = SshAgentSigner(credential.issuer)
         keyring = cls(key, None if root is None else load_key(root), clock)
         keyring._folder, keyring._secret = path, secret
+        keyring._mail, keyring._mail_text = () if saved.mail is None else saved.mail, saved.mail
         return keyring
 
     def save(self, folder: StrPath, with_root: bool, passphrase: Passphrase) -> None:
@@ -65,7 +72,9 @@ class Keyring:
         root = self._find_root() if with_root else None
         if secret is None and self._secret is not None:
             raise ValueError("this agent is kept under a passphrase, and is not saved without one")
-        disk.require_saveable(key.signer, root, secret)
+        mail = self.mail_keys()
+        disk.require_saveable(key.signer, root, secret, bool(mail))
+        mail_text = self._mail_to_save(mail, key.signer, secret)
         make_private_folder(path)
         with locked(path):
             if disk.holds(path, _text(key), secret):
@@ -74,7 +83,7 @@ class Keyring:
                 disk.claim_empty(path)
                 disk.write_root(path, root, secret)
                 in_agent = isinstance(root, SshAgentSigner)
-                disk.write_agent(path, key.signer, _text(key), secret, in_agent)
+                disk.write_agent(path, key.signer, _text(key), secret, in_agent, mail_text)
         if self._folder is None:
             self._folder, self._secret = path, secret
 
@@ -84,6 +93,7 @@ class Keyring:
         root, signer, folder = self.require_root(), self._next_signer(key), self._folder
         with self._rotating, locked(folder) if folder else nullcontext():
             now, last = read_clock(self.clock), self.key.credential.body
+            mail = self.mail_keys(reread=True)
             if folder:  # another process may have rotated since this one loaded it
                 saved = disk.read_agent(folder)
                 theirs = _checked(saved.credential)
@@ -93,18 +103,70 @@ class Keyring:
                 last = max(last, theirs.body, key=lambda body: body.key_version)
             number = last.key_version + 1
             retires = {"below": number, "at": now + duration(overlap, "overlap")}
+            mail = mail_keys.rotated(mail, now, retires["at"])
             body = _next_body(last, version) | {"key_version": number, "retires": retires}
-            new = _certify(root, signer, body, now, ttl)
-            if folder:  # first, or a crash would leave only a retired key on disk
-                disk.write_agent(folder, signer, _text(new), self._secret, saved.root_in_ssh_agent)
-            self.key = new
+            new = _certify(root, signer, body, now, ttl, mail)
+            self._switch(new, mail)
         return Envelope(new.credential.bare())
+
+    def enable_mail(self) -> Envelope:
+        """Certify the same key again, with a mail key. Nothing retires, so no grant ends."""
+        folder = self._folder
+        with self._rotating, locked(folder) if folder else nullcontext():
+            key = self.key
+            if folder:  # or we would write a retired key over the one that replaced it
+                saved = disk.read_agent(folder)
+                if _checked(saved.credential).body.key != key.signer.id:
+                    raise ValueError("the agent's folder now holds another key; load it again")
+                key = SigningKey(key.signer, saved.credential)
+            if self.mail_keys(reread=True):
+                self.key = key
+            else:
+                now, mail = key.date(read_clock(self.clock)), (MailKey.generate(),)
+                body, ttl = _next_body(key.credential.body, None), key.credential.expires - now
+                self._switch(_certify(self.require_root(), key.signer, body, now, ttl, mail), mail)
+            return Envelope(self.key.credential.bare())
+
+    def mail_keys(self, *, reread: bool = False) -> tuple[MailKey, ...]:
+        """The newest first. `reread` finds any that another process has saved since."""
+        if reread and self._folder:
+            saved = disk.read_agent(self._folder)
+            is_ours = _checked(saved.credential).issuer == self.key.credential.issuer
+            if is_ours and saved.mail is not None and saved.mail != self._mail_text:
+                self._mail, self._mail_text = saved.mail, saved.mail
+        if isinstance(mail := self._mail, str):
+            opened = mail_keys.from_text(mail, self._secret)
+            if self._mail is mail:  # unless a rotation came in between
+                self._mail = opened
+            return opened
+        return mail
+
+    def _switch(self, new: SigningKey, mail: tuple[MailKey, ...]) -> None:
+        if folder := self._folder:  # first, or a crash would leave only a retired key on disk
+            text = self._mail_to_save(mail, new.signer, self._secret)
+            in_agent = disk.read_agent(folder).root_in_ssh_agent
+            disk.write_agent(folder, new.signer, _text(new), self._secret, in_agent, text)
+            self._mail_text = text
+        self._mail, self.key = mail, new
+
+    def _mail_to_save(
+        self, mail: tuple[MailKey, ...], signer: Signer, secret: bytes | None
+    ) -> str | None:
+        # Otherwise a guarded identity's mail would open for anyone who can read its folder.
+        if mail and secret is None and (self._mail_protected or not isinstance(signer, LocalKey)):
+            raise ValueError(
+                "this agent's key is protected, so its mail keys are saved only under a passphrase"
+            )
+        return mail_keys.to_text(mail, secret)
 
     def replica(self, version: str | None, key: KeySource | None, ttl: Duration) -> Self:
         body = _next_body(self.key.credential.body, version)
         root, signer = self.require_root(), self._next_signer(key)
-        new = _certify(root, signer, body, read_clock(self.clock), ttl)
-        return type(self)(new, None, self.clock)
+        mail = self.mail_keys()  # shared, since any replica may be the one to collect
+        new = _certify(root, signer, body, read_clock(self.clock), ttl, mail)
+        replica = type(self)(new, None, self.clock)
+        replica._mail, replica._mail_protected = mail, self._secret is not None
+        return replica
 
     def _next_signer(self, key: KeySource | None) -> Signer:
         if key is not None:
@@ -149,12 +211,19 @@ def _checked(text: str) -> Signed[Credential]:
 
 
 def _certify(
-    root: Signer, signer: Signer, body: dict[str, Any], now: int, ttl: Duration
+    root: Signer,
+    signer: Signer,
+    body: dict[str, Any],
+    now: int,
+    ttl: Duration,
+    mail: tuple[MailKey, ...] = (),
 ) -> SigningKey:
     if not isinstance(body["name"], str) or not isinstance(body["agent_version"], str):
         raise TypeError("an agent's name and version must be str")
     draft = Draft(Credential, {**body, "key": signer.id}, expires=now + duration(ttl, "ttl", 1))
-    return SigningKey(signer, sign_as_root(root, draft, now))
+    return SigningKey(
+        signer, sign_as_root(root, draft._replace(ext=mail_keys.advertised(mail)), now)
+    )
 
 
 def _next_body(last: Credential, version: str | None) -> dict[str, Any]:

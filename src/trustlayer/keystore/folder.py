@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeGuard
 from trustlayer.display import printable
 from trustlayer.guards import files
 from trustlayer.guards.encodings import decode_text
-from trustlayer.keystore import sealing
+from trustlayer.keystore import mail_keys, sealing
 from trustlayer.keystore.importing import KEY_FILE_BYTES, load_key, parse_key
 from trustlayer.keystore.signers import LocalKey, Signer
 from trustlayer.keystore.ssh_agent import SshAgentSigner
@@ -25,6 +25,11 @@ class Saved(NamedTuple):
     key: str  # PEM, or IN_SSH_AGENT
     credential: str
     root_in_ssh_agent: bool
+    mail: str | None = None
+
+    @property
+    def mail_sealed(self) -> bool:
+        return sealing.LABEL in (self.mail or "")
 
     @property
     def sealed(self) -> bool:
@@ -65,13 +70,14 @@ def _parse(data: bytes) -> Saved:
         case {"format": int(newer)} if newer > FORMAT:
             raise ValueError(f"it has format {newer}, from a newer release; upgrade trustlayer")
         case {"format": 1, "key": str(key), "credential": str(credential)}:
-            return Saved(key, credential, fields.get("root") == IN_SSH_AGENT)
+            if isinstance(mail := fields.get("mail"), str | None):
+                return Saved(key, credential, fields.get("root") == IN_SSH_AGENT, mail)
     raise ValueError("it is damaged; restore it from a backup")
 
 
 def open_key(folder: Path, saved: Saved, key_id: str, secret: bytes | None) -> Signer:
     # Otherwise its owner would go on believing that the keys are protected.
-    if secret is not None and not (saved.sealed or root_is_sealed(folder)):
+    if secret is not None and not (saved.sealed or saved.mail_sealed or root_is_sealed(folder)):
         raise ValueError(f"{printable(str(folder))} is not protected by a passphrase")
     if saved.key == IN_SSH_AGENT:
         return SshAgentSigner(key_id)
@@ -101,6 +107,8 @@ def holds(folder: Path, credential: str, secret: bytes | None) -> bool:
     if root_is_sealed(folder) and secret is not None:
         read_root(folder, secret)
         return saved.key == IN_SSH_AGENT
+    if saved.mail_sealed and secret is not None:
+        return bool(mail_keys.from_text(saved.mail, secret))
     return not saved.sealed and secret is None
 
 
@@ -112,7 +120,9 @@ def claim_empty(folder: Path) -> None:
     folder.chmod(0o700)
 
 
-def require_saveable(key: Signer, root: Signer | None, secret: bytes | None) -> None:
+def require_saveable(
+    key: Signer, root: Signer | None, secret: bytes | None, has_mail: bool = False
+) -> None:
     if isinstance(key, LocalKey):
         if key.protected and secret is None:
             raise ValueError("the signing key came with a passphrase, and is not saved without one")
@@ -120,7 +130,7 @@ def require_saveable(key: Signer, root: Signer | None, secret: bytes | None) -> 
         raise ValueError("the signing key lives outside this process, so it cannot be saved")
     elif secret is None and _is_written(root, None):
         raise ValueError(f"{_ROOT_EXPOSED}: give a passphrase, or with_root=False")
-    elif secret is not None and not _is_written(root, secret):
+    elif secret is not None and not _is_written(root, secret) and not has_mail:
         raise ValueError("no private key would be saved, so a passphrase would protect nothing")
 
 
@@ -136,13 +146,20 @@ def require_replaceable(folder: Path, saved: Saved, key: Signer, secret: bytes |
 
 
 def write_agent(
-    folder: Path, key: Signer, credential: str, secret: bytes | None, root_in_ssh_agent: bool
+    folder: Path,
+    key: Signer,
+    credential: str,
+    secret: bytes | None,
+    root_in_ssh_agent: bool,
+    mail: str | None,
 ) -> None:
     # One file, so that no crash can leave a key beside another key's credential.
     text = _pem(key, secret).decode() if isinstance(key, LocalKey) else IN_SSH_AGENT
     fields = {"format": FORMAT, "credential": credential, "key": text}
     if root_in_ssh_agent:
         fields["root"] = IN_SSH_AGENT
+    if mail is not None:
+        fields["mail"] = mail
     files.write_atomically(folder / AGENT_FILE, json.dumps(fields, indent=2).encode() + b"\n")
 
 

@@ -1,5 +1,8 @@
 """Delivery between machines. Webhooks and outbound requests need no extra."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from trustlayer.relay.callbacks import Attempt, challenge_callback, deliver_callback
 from trustlayer.relay.evidence import fetch_evidence
 from trustlayer.relay.faults import Fault, RequestFailed
@@ -7,19 +10,55 @@ from trustlayer.relay.outbound import Outbound, Response
 from trustlayer.relay.receiver import Answer, WebhookReceiver
 from trustlayer.relay.webhooks import Webhook, new_webhook_secret, sign_webhook, verify_webhook
 
+if TYPE_CHECKING:
+    from trustlayer.relay.app import relay_app as relay_app
+    from trustlayer.relay.client import RelayClient as RelayClient
+    from trustlayer.relay.keys import RelaySecrets, new_relay_secret
+    from trustlayer.relay.protocol import MAIL_TTL, Busy, Mail, RelayLimits
+    from trustlayer.relay.sealed import UnknownMailKey, open_mail, seal_mail
+    from trustlayer.relay.service import Relay
+
+_LAZY = {
+    "app": ["relay_app"],
+    "client": ["RelayClient"],
+    "keys": ["RelaySecrets", "new_relay_secret"],
+    "protocol": ["MAIL_TTL", "Busy", "Mail", "RelayLimits"],
+    "sealed": ["UnknownMailKey", "open_mail", "seal_mail"],
+    "service": ["Relay"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+# Without RelayClient and relay_app, so that `import *` works without the relay extra.
 __all__ = [
+    "MAIL_TTL",
     "Answer",
     "Attempt",
+    "Busy",
     "Fault",
+    "Mail",
     "Outbound",
+    "Relay",
+    "RelayLimits",
+    "RelaySecrets",
     "RequestFailed",
     "Response",
+    "UnknownMailKey",
     "Webhook",
     "WebhookReceiver",
     "challenge_callback",
     "deliver_callback",
     "fetch_evidence",
+    "new_relay_secret",
     "new_webhook_secret",
+    "open_mail",
+    "seal_mail",
     "sign_webhook",
     "verify_webhook",
 ]

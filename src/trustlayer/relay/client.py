@@ -1,0 +1,217 @@
+"""An agent's side of a relay, which believes nothing that the relay says."""
+
+import json
+import re
+import ssl
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+from trustlayer.agent import Agent
+from trustlayer.checks.trust import Trust
+from trustlayer.checks.verified import Accepted
+from trustlayer.display import printable
+from trustlayer.envelope.statement import Statement
+from trustlayer.envelope.wire import Data, Envelope
+from trustlayer.errors import Code, Rejected, Unavailable
+from trustlayer.extras import requires
+from trustlayer.identity.keys import require_id
+from trustlayer.relay import protocol
+from trustlayer.relay.faults import Fault, RequestFailed
+from trustlayer.relay.protocol import MAIL_TTL, Busy, Mail
+from trustlayer.relay.sealed import advertised_key, open_mail, recipient_of, seal_mail
+from trustlayer.signing import parse
+from trustlayer.stores.contract import Store
+from trustlayer.times import Duration, duration, read_clock
+from trustlayer.verifier import Verifier
+
+with requires("relay"):
+    import httpx
+
+S = TypeVar("S", bound=Statement)
+
+_ANSWER_BYTES = 2 * protocol.PAGE_BYTES
+_DEPOSIT_SECONDS = 120  # of a grant's life: it is used at once
+
+
+class RelayClient:
+    """Sends and collects `agent`'s mail at the relay `url`. Safe to share among threads.
+
+    `trust` and `store` are those of the agent's verifiers: `verifier` is one more, which allows the
+    life of mail that has waited a day. Raises `Rejected`, `Busy`, or `Unavailable` for no answer.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        agent: Agent,
+        trust: Trust,
+        store: Store,
+        *,
+        timeout: Duration = 30,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        if not isinstance(agent, Agent):
+            raise TypeError(f"expected an Agent, not {type(agent).__name__}")
+        if not isinstance(tls, ssl.SSLContext | None):
+            raise TypeError("tls is an ssl.SSLContext")
+        self.url, self._audience = protocol.relay_url(url), protocol.audience_of(url)
+        self._agent, self._timeout = agent, duration(timeout, "timeout", 1)
+        self.verifier = Verifier(
+            agent.id, trust, store, clock=agent._clock, max_ttl=MAIL_TTL,
+            version=lambda: agent.version,
+        )  # fmt: skip
+        if tls is None and self.url.startswith("https:"):
+            tls = ssl.create_default_context()
+        tls = tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loopback needs no roots loaded
+        self._http = httpx.Client(verify=tls, trust_env=False)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def register(self, *, senders: Iterable[str] | None = None) -> None:
+        """Open a box, or bring it up to date. It takes mail from `senders`, or else from anyone."""
+        if advertised_key(self._agent._key.credential) is None:
+            raise ValueError(
+                "the agent has no mail key: call agent.enable_mail(), "
+                "or run: trustlayer relay enable --as FOLDER"
+            )
+        if isinstance(senders, str):
+            raise TypeError("senders is a list of ids")
+        listed = None if senders is None else sorted({require_id(s, "a sender") for s in senders})
+        self._ask("register", senders=listed)
+
+    def unregister(self) -> None:
+        """Take no more mail. What is waiting can still be fetched."""
+        self._ask("unregister")
+
+    def register_callback(self, url: str, secret: str, registration: str) -> None:
+        """Have mail posted to `url`, whose `WebhookReceiver` started the `registration`.
+
+        Raises `RequestFailed` if the address is unsafe or the challenge is not echoed.
+        """
+        self._ask("callback", endpoint={"url": url, "secret": secret, "registration": registration})
+
+    def remove_callback(self) -> None:
+        self._ask("callback", endpoint=None)
+
+    def announce(self, update: Data) -> None:
+        """Tell the relay of a rotation or a revocation, so that the old key loses its access."""
+        self._post("updates", bytes(Envelope(update)))
+
+    def message(self, to: str, content: Any, *, interaction: str = "default", **more: Any) -> str:
+        """Sign a message that lasts the whole wait, and send it. `more` is for `Agent.message`."""
+        envelope = self._agent.message(to, content, **{"ttl": MAIL_TTL, **more})
+        return self.send(envelope, interaction=interaction)
+
+    def send(self, envelope: Data, *, to: str | None = None, interaction: str = "default") -> str:
+        """Seal one of our own envelopes and deposit it. Returns the mail's id once it is on disk.
+
+        It is good only until its own expiry: sign with `ttl=MAIL_TTL` if it may have to wait. A
+        record needs `to`. After `Unavailable`, send the same envelope again.
+        """
+        signed = parse(envelope, Statement, "the envelope")
+        recipient = recipient_of(signed, to)
+        protocol.require_interaction(interaction)
+        if signed.issuer != self._agent.id:
+            raise ValueError("only the agent's own envelopes are sent; put others in a message")
+        if signed.expires is not None and signed.expires <= read_clock(self._agent._clock):
+            raise ValueError(f"the {signed.kind} has expired")
+        if signed.kind in ("message", "call") and signed.expires - signed.issued_at > MAIL_TTL:
+            raise ValueError(f"no recipient would accept a ttl over {MAIL_TTL} s")
+        answer = self._ask(
+            "grant", recipient=recipient, interaction=interaction, ttl=_DEPOSIT_SECONDS
+        )
+        grant = self._text(answer, "grant", r"[!-~]{1,2048}")
+        credential = self._text(answer, "credential", r"[!-~]+")
+        sealed = seal_mail(envelope, credential, self.verifier, to=to, interaction=interaction)
+        answer = self._post("mail", sealed, authorization=f"Bearer {grant}")
+        return self._text(answer, "id", protocol.MAIL_ID)
+
+    def fetch(self, *, wait: Duration = 0, after: Mail | None = None) -> list[Mail]:
+        """A page of waiting mail, oldest first, waiting up to `wait` for some. It deletes nothing.
+
+        `after` passes over mail that you have chosen to leave in the box.
+        """
+        if (seconds := duration(wait, "wait")) > protocol.LONGEST_WAIT:
+            raise ValueError(f"wait is at most {protocol.LONGEST_WAIT} seconds")
+        items = self._ask("fetch", after=after.position if after else 0, wait=seconds).get("mail")
+        if isinstance(items, list):
+            with suppress(Rejected):
+                return [Mail.from_json(item) for item in items]
+        raise self._unavailable("its answer makes no sense")
+
+    def open(self, mail: Mail) -> Envelope:
+        """The envelope inside, not yet verified. Raises `Rejected`, or `UnknownMailKey`."""
+        if mail.sealed is None:
+            raise Rejected(Code.BAD_SIGNATURE, "the relay found its copy of this mail altered")
+        return open_mail(self._agent, mail.sealed, sender=mail.sender, interaction=mail.interaction)
+
+    def accept(self, mail: Mail, kind: type[S]) -> Accepted[S]:
+        """Open mail and accept what is inside, once, by our own clock. Then `acknowledge` it."""
+        return self.verifier.accept(self.open(mail), kind)
+
+    def acknowledge(self, *mail: Mail) -> None:
+        """Have the relay delete mail. To do so twice is harmless."""
+        if not all(isinstance(item, Mail) for item in mail):
+            raise TypeError("acknowledge takes Mail; for a list, write acknowledge(*page)")
+        ids = [item.id for item in mail]
+        for start in range(0, len(ids), protocol.PAGE_MAILS):
+            self._ask("acknowledge", ids=ids[start : start + protocol.PAGE_MAILS])
+
+    def _ask(self, op: str, **fields: Any) -> dict[str, Any]:
+        request = self._agent.message(self._audience, {"op": op, **fields}, ttl=120)
+        return self._post("requests", bytes(request), fields.get("wait", 0))
+
+    def _post(self, path: str, body: bytes, wait: int = 0, **headers: str) -> dict[str, Any]:
+        headers |= {"content-type": "application/octet-stream", "accept-encoding": "identity"}
+        url, patience, data = f"{self.url}/v1/{path}", self._timeout + wait, bytearray()
+        deadline = time.monotonic() + patience
+        try:
+            with self._http.stream(
+                "POST", url, content=body, headers=headers, timeout=patience
+            ) as response:
+                for chunk in response.iter_raw():  # never decompressed, so the cap is the cost
+                    data += chunk
+                    if len(data) > _ANSWER_BYTES or time.monotonic() > deadline:
+                        raise self._unavailable("its answer is too large or too slow")
+        except httpx.HTTPError as error:
+            raise self._unavailable(f"{type(error).__name__}: {_shown(error)}") from None
+        answer = None
+        with suppress(ValueError, RecursionError):
+            answer = json.loads(data)
+        if not isinstance(answer, dict):
+            raise self._unavailable(f"it answered {response.status_code}, and not as a relay does")
+        if response.status_code != 200:
+            raise self._refusal(answer, response)
+        return answer
+
+    def _refusal(self, answer: dict[str, Any], response: httpx.Response) -> Exception:
+        code, hint = answer.get("code"), f"the relay says: {_shown(answer.get('hint'))}"
+        if response.status_code == 429:
+            stated = response.headers.get("retry-after", "")
+            return Busy(hint, min(int(stated), 3600) if re.fullmatch("[0-9]{1,9}", stated) else 60)
+        if response.status_code == 422 and code in list(Fault):
+            return RequestFailed(Fault(code), hint)
+        if response.status_code < 500 and code in list(Code):
+            return Rejected(Code(code), hint)
+        return self._unavailable(f"{response.status_code}; {hint}")
+
+    def _text(self, answer: dict[str, Any], name: str, pattern: str) -> str:
+        if isinstance(text := answer.get(name), str) and re.fullmatch(pattern, text):
+            return text
+        raise self._unavailable("its answer makes no sense")
+
+    def _unavailable(self, reason: str) -> Unavailable:
+        return Unavailable(f"cannot use the relay {self.url}: {reason}")
+
+
+def _shown(words: object) -> str:
+    return printable(str(words)[:400])

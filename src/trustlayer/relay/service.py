@@ -1,0 +1,233 @@
+"""The relay's rules: who may ask for what. It knows nothing of HTTP."""
+
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+from trustlayer.checks.form import read
+from trustlayer.checks.kinds import names_of
+from trustlayer.checks.trust import Trust, require_trust
+from trustlayer.checks.verified import Verified
+from trustlayer.envelope.statement import Message, Signed
+from trustlayer.envelope.wire import Data, Envelope
+from trustlayer.errors import Code, Rejected
+from trustlayer.guards.files import StrPath
+from trustlayer.identity.bodies import Credential, Revocation
+from trustlayer.relay import protocol, requests
+from trustlayer.relay.addresses import check_url
+from trustlayer.relay.callbacks import challenge_callback
+from trustlayer.relay.grants import AccessGrant, check_grant, issue_grant
+from trustlayer.relay.keys import RelaySecrets
+from trustlayer.relay.outbound import Outbound
+from trustlayer.relay.protocol import Mail, RelayLimits
+from trustlayer.relay.rates import Rate
+from trustlayer.relay.sealed import advertised_key, usable_key
+from trustlayer.relay.storage import Box, Storage
+from trustlayer.relay.tables import open_tables
+from trustlayer.times import Clock, read_clock
+from trustlayer.verifier import Verifier
+
+
+class Asked(NamedTuple):
+    """A request that was accepted, and the credential of the agent that signed it."""
+
+    request: requests.Request
+    credential: Signed[Credential]
+
+
+class Relay:
+    """Holds sealed mail at `url`, the address that its clients use. Safe to share among threads.
+
+    `database` is a SQLite file's path or a `postgresql://` URL. `trust` lists the agents that may
+    use it; `Trust(strangers=True)` lets anyone. Serve it with `relay_app`.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        database: StrPath,
+        secrets: RelaySecrets,
+        trust: Trust,
+        *,
+        limits: RelayLimits | None = None,
+        outbound: Outbound | None = None,
+        clock: Clock = time.time,
+    ) -> None:
+        if not isinstance(secrets, RelaySecrets):
+            raise TypeError(f"expected RelaySecrets, not {type(secrets).__name__}")
+        self.url, self.limits = protocol.relay_url(url), limits or RelayLimits()
+        self._trust, self._secrets, self._clock = require_trust(trust), secrets, clock
+        self._outbound = outbound or Outbound()
+        if self._outbound._timeout > protocol.LEASE / 2:  # or a second replica would join in
+            raise ValueError(f"a callback's timeout is at most {protocol.LEASE // 2} seconds")
+        self._rate = Rate(self.limits.agent_rate, "requests from one agent")
+        self._costly = Rate(self.limits.costly_rate, "registrations and updates from one address")
+        self._storage = Storage(open_tables(database), secrets, self.limits)
+        try:
+            self._storage.require_secrets(self._now())
+            self._store = self._storage.tables.open_store()
+        except BaseException:
+            self._storage.tables.close()
+            raise
+        audience, ttl = protocol.audience_of(url), protocol.REQUEST_TTL
+        self._gate = Verifier(audience, trust, self._store, clock=clock, max_ttl=ttl)
+
+    def close(self) -> None:
+        self._store.close()
+        self._storage.tables.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def admit(self, data: Data, address: str) -> Asked:
+        """Accept a signed request from a network `address`, once."""
+
+        def is_welcome(message: Verified[Message]) -> None:
+            self._rate.take(message.issuer, 0)
+            requests.read_request(message.body.content)
+
+        try:
+            message = self._gate.accept(data, Message, require=is_welcome)
+        except Rejected as error:
+            if error.code is Code.WRONG_AUDIENCE:
+                hint = f"the request was signed for another URL; this relay is {self.url}"
+                raise Rejected(error.code, hint) from None
+            raise
+        # Charged only now, or replaying one request would use up its signer's rate.
+        self._rate.take(message.issuer)
+        request = requests.read_request(message.body.content)
+        if isinstance(request, requests.Register | requests.Callback):
+            self._costly.take(address)
+        return Asked(request, message._signed.credential)
+
+    def answer(self, asked: Asked) -> dict[str, Any]:
+        """Do what was asked, without waiting. An agent reaches only the box under its own id."""
+        request, credential = asked
+        agent, now, storage = credential.issuer, self._now(), self._storage
+        match request:
+            case requests.Grant():
+                return self._grant(request, credential, now)
+            case requests.Fetch():
+                self._renew(credential, now)
+                return {"mail": [mail.to_json() for mail in self.waiting(asked, request.after)]}
+            case requests.Acknowledge():
+                self._renew(credential, now)
+                return {"deleted": storage.acknowledge(agent, request.ids)}
+            case requests.Register():
+                usable_key(credential.bare(), agent, self._gate)
+                new = Box(credential.bare(), request.senders)
+                storage.change_box(agent, now, lambda old: _carried_over(old, new, credential))
+            case requests.Unregister():
+                storage.remove_box(agent)
+            case requests.Callback():
+                self._set_callback(request.endpoint, credential)
+        return {}
+
+    def waiting(self, asked: Asked, after: int) -> list[Mail]:
+        agent, now = asked.credential.issuer, self._now()
+        if mail := self._storage.waiting(agent, after, now):  # the key may have ended meanwhile
+            self._require_key(agent, asked.credential.body.key_version, now)
+        return mail
+
+    def admit_grant(self, token: str) -> AccessGrant:
+        """Check a grant, which takes no part of the mail."""
+        now = self._now()
+        grant = check_grant(self._secrets, self.url, token, now)
+        self._require_listed(grant.sender)
+        self._require_key(grant.sender, grant.key_version, now)
+        self._rate.take(grant.sender)
+        return grant
+
+    def deposit(self, grant: AccessGrant, sealed: bytes) -> str:
+        """Store mail under a grant from `admit_grant`. It is on disk when its id is returned."""
+        if len(sealed) > self.limits.mail_bytes:
+            raise Rejected(Code.TOO_LARGE, f"mail has at most {self.limits.mail_bytes} bytes")
+        if not sealed:
+            raise Rejected(Code.MALFORMED, "the mail is empty")
+        return self._storage.deposit(grant, sealed, self._now())
+
+    def learn(self, update: Data, address: str) -> None:
+        """Apply an agent's rotation or revocation, on every replica."""
+        self._costly.take(address)
+        signed = read(update, names_of(Credential) | names_of(Revocation), {}).top
+        self._require_listed(signed.issuer)
+        self._gate.learn(update)
+
+    def _grant(self, asked: requests.Grant, sender: Signed[Credential], now: int) -> dict[str, Any]:
+        box = self._storage.box(asked.recipient, now)
+        box.require_open_to(sender.issuer)
+        usable_key(box.credential, asked.recipient, self._gate)
+        ends = max(now + 1, min(now + asked.ttl, sender.expires))
+        grant = AccessGrant(
+            asked.interaction, sender.issuer, asked.recipient, sender.body.key_version, now, ends
+        )
+        token = issue_grant(self._secrets, self.url, grant)
+        return {"grant": token, "expires_at": ends, "credential": str(Envelope(box.credential))}
+
+    def _renew(self, credential: Signed[Credential], now: int) -> None:
+        """Keep a box that is in use, and hand out its owner's newest key."""
+        agent = credential.issuer
+        with suppress(Rejected):  # mail can be collected without a box
+            box = self._storage.box(agent, now)
+            if _newest(box, credential) != box or self._storage.needs_renewal(agent, now):
+                self._storage.change_box(agent, now, lambda box: _newest(_still(box), credential))
+
+    def _set_callback(self, to: requests.Endpoint | None, credential: Signed[Credential]) -> None:
+        agent, callback = credential.issuer, None
+        self._storage.box(agent, self._now())
+        if to is not None:
+            check_url(to.url)
+            try:
+                challenge_callback(
+                    to.url, to.secret, to.registration, outbound=self._outbound, now=self._now()
+                )
+            except ValueError:
+                hint = "the callback's secret or registration is not one that a receiver makes"
+                raise Rejected(Code.MALFORMED, hint) from None
+            version = credential.body.key_version
+            callback = {"url": to.url, "secret": to.secret, "key_version": version}
+        self._storage.change_box(
+            agent, self._now(), lambda box: _still(box)._replace(callback=callback), call=True
+        )
+
+    def _require_listed(self, agent: str) -> None:
+        if not self._trust.strangers and agent not in self._trust.peers:
+            raise Rejected(Code.UNTRUSTED, f"{agent} may not use this relay")
+
+    def _is_stolen(self, agent: str, version: int) -> bool:
+        return self._gate._refresh().facts.is_stolen(agent, version)
+
+    def _require_key(self, agent: str, version: int, now: int) -> None:
+        facts = self._gate._refresh().facts
+        if facts.is_stolen(agent, version):
+            raise Rejected(Code.KEY_REVOKED, f"key {version} of {agent} was revoked as stolen")
+        if (retired := facts.retired_at(agent, version)) is not None and retired <= now:
+            raise Rejected(Code.KEY_RETIRED, f"key {version} of {agent} was retired")
+
+    def _now(self) -> int:
+        return read_clock(self._clock)
+
+
+def _still(box: Box | None) -> Box:
+    if box is None:
+        raise Rejected(Code.WRONG_AUDIENCE, "the box was closed meanwhile; register again")
+    return box
+
+
+def _carried_over(old: Box | None, new: Box, credential: Signed[Credential]) -> Box:
+    return new if old is None else _newest(old, credential)._replace(senders=new.senders)
+
+
+def _newest(box: Box, credential: Signed[Credential]) -> Box:
+    # Otherwise a replica that missed a rotation would put the older key back.
+    held = read(box.credential, names_of(Credential), {}).top
+    is_newer = (credential.body.key_version, credential.expires) > (
+        held.body.key_version,
+        held.expires,
+    )
+    if is_newer and advertised_key(credential):
+        return box._replace(credential=credential.bare())
+    return box
