@@ -21,6 +21,8 @@ from trustlayer.envelope.statement import Signed, Statement
 from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Code, Rejected
 from trustlayer.identity.keys import require_id
+from trustlayer.reputation.doubts import doubts
+from trustlayer.reputation.records import Profile
 from trustlayer.signing import Draft
 from trustlayer.terms_file import TermsLike, load_terms, sorted_names, terms_from
 from trustlayer.times import Duration, Instant, duration, instant
@@ -133,16 +135,19 @@ def decide(
     *,
     data: Iterable[str] = (),
     service_version: str | None = None,
+    profile: Profile | None = None,
 ) -> Decision:
     """What an agreement says to a call, bound or not, at the time of its review.
 
     `data` are classes that the service knows the call to touch, beside those that it declares.
+    A party's `profile` can add reasons to challenge, and takes none away.
     """
     if not isinstance(call, Verified) or call.kind != Call.KIND or call.principal is None:
         raise TypeError("decide takes a call that was verified, and has authority")
     question = question_in(call._signed, _require_agreement(agreement).at, service_version)
     question = question._replace(data={*question.data, *sorted_names(data, "data")})
-    return judge(agreement.state, agreement.terms, question)
+    reasons = judge(agreement.state, agreement.terms, question).reasons
+    return Decision(reasons + (() if profile is None else doubts(profile, agreement.terms)))
 
 
 def require_bound(call: Verified[Call]) -> None:
@@ -192,17 +197,20 @@ def auto_accept(
     trust: Trust,
     *,
     proposal: bytes | None = None,
+    profile: Profile | None = None,
 ) -> Considered:
     """Accept an open proposal if `policy`, which a root of `trust` signed for this agent, allows.
 
-    With no policy nothing is accepted. Raises `Rejected` for a policy that does not verify.
+    With no policy nothing is accepted, nor if the other party's `profile` leaves a doubt. Raises
+    `Rejected` for a policy that does not verify.
     """
     answered, rules = _open(agent, agreement, "accept", proposal), None
     if policy is not None:
         rules = audit(policy, Policy, trust, at=agent._now()[1]).body
         if rules.agent != agent.id:
             raise Rejected(Code.WRONG_AUDIENCE, f"the policy is for {rules.agent}")
-    if reasons := acceptance.screen(rules, answered.body.terms).reasons:
+    doubted = () if profile is None else doubts(profile, answered.body.terms)
+    if reasons := acceptance.screen(rules, answered.body.terms).reasons + doubted:
         return Considered(None, reasons)
     return Considered(accept(agent, agreement, proposal=answered.digest), ())
 

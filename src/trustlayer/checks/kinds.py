@@ -10,6 +10,7 @@ from trustlayer.identity.bodies import Credential, Revocation
 from trustlayer.receipts.bodies import Receipt
 from trustlayer.receipts.checkpoints import Checkpoint, Witness
 from trustlayer.receipts.outcomes import Contest, Countersignature, Event, Resolution
+from trustlayer.reputation.bodies import Commitment, Consent, Feedback
 
 RECORD = frozenset({"iss", "id", "iat", "body"})
 EXPIRING = RECORD | {"exp"}
@@ -40,6 +41,9 @@ KINDS = {
         Kind(Countersignature, RECORD, limits.CONTEST_BYTES, limits.RECORD_PROOFS),
         Kind(Contest, RECORD, limits.CONTEST_BYTES, limits.RECORD_PROOFS),
         Kind(Resolution, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
+        Kind(Commitment, RECORD, limits.CONTEST_BYTES, limits.RECORD_PROOFS),
+        Kind(Feedback, RECORD, limits.RECORD_BYTES, limits.RECORD_PROOFS),
+        Kind(Consent, RECORD, limits.LIVE_BYTES, limits.LIVE_PROOFS),
         Kind(Proposal, RECORD, limits.PROPOSAL_BYTES, limits.LIVE_PROOFS, reused=True),
         Kind(Response, RECORD, limits.RESPONSE_BYTES, limits.LIVE_PROOFS, reused=True),
         Kind(Policy, EXPIRING, limits.LIVE_BYTES, limits.LIVE_PROOFS),

@@ -18,6 +18,7 @@ from trustlayer.errors import Code, Rejected
 from trustlayer.identity.facts import Facts
 from trustlayer.identity.keys import require_id
 from trustlayer.receipts.outcomes import ON_RECEIPTS, receipt_under
+from trustlayer.reputation.bodies import REVIEWS
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -115,7 +116,7 @@ def require_trusted(signed: Signed[Any], trust: Trust) -> None:
     elif signed.kind == Policy.KIND:
         if issuer not in trust.roots or issuer == signed.body.agent:
             raise Rejected(Code.UNTRUSTED, "a policy must come from a root other than its agent")
-    elif signed.kind in ON_RECEIPTS:
+    elif signed.kind in ON_RECEIPTS or signed.kind in REVIEWS:
         receipt = receipt_under(signed)
         require_trusted(receipt, trust)
         if issuer not in trust.peers and not _has_trusted_chain(receipt.proofs[0], trust):

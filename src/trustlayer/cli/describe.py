@@ -17,6 +17,7 @@ from trustlayer.identity.bodies import Credential, Revocation
 from trustlayer.receipts.bodies import Receipt
 from trustlayer.receipts.checkpoints import Checkpoint, Witness
 from trustlayer.receipts.outcomes import Contest, Countersignature, Event, Resolution
+from trustlayer.reputation.bodies import DIMENSIONS, Commitment, Consent, Feedback
 
 View: TypeAlias = Verified[Any] | Unverified[Any]
 
@@ -63,6 +64,11 @@ class Describer:
             ]
         if isinstance(body, Countersignature | Contest | Resolution):
             return list(self._on_receipt(view, body))
+        if isinstance(body, Feedback | Commitment):
+            return list(self._feedback(view, body))
+        if isinstance(body, Consent):
+            verb = "consents" if body.export else "withdraws its consent"
+            return [f"{self._signer(view)} {verb} to exports, at {moment(view.issued_at)}"]
         if isinstance(body, Event):
             return list(self._event(view, body))
         if isinstance(body, Proposal | Response):
@@ -122,6 +128,21 @@ class Describer:
             yield f"reason: {self.value(body.reason)}"
         if isinstance(body, Contest):
             yield from self._report(body.criteria, body.evidence)
+
+    def _feedback(self, view: View, body: Feedback | Commitment) -> Iterator[str]:
+        receipt = view._signed.proofs[0]
+        other = receipt.proofs[0].issuer if view.issuer == receipt.issuer else receipt.issuer
+        verb = "rates" if isinstance(body, Feedback) else "seals its ratings of"
+        yield (
+            f"{self._signer(view)} {verb} {self.who(other)} on the receipt "
+            f"{receipt.digest.hex()[:16]}, at {moment(view.issued_at)}"
+        )
+        if isinstance(body, Commitment):
+            yield f"to be revealed by {moment(body.reveal_by)}"
+            return
+        yield ", ".join(f"{key} {body.ratings[key]:g}" for key in DIMENSIONS if key in body.ratings)
+        if body.commitment is not None:
+            yield f"reveals the commitment {body.commitment.hex()[:16]}"
 
     def _move(self, view: View, body: Proposal | Response) -> Iterator[str]:
         proposal = view if isinstance(body, Proposal) else _carried(view)

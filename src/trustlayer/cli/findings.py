@@ -67,6 +67,7 @@ class Report(NamedTuple):
     findings: Sequence[Finding] = ()
     not_checked: Sequence[str] = ()
     complete: bool | None = None  # None without a checkpoint
+    trends: Sequence[str] = ()  # HTML, for the page
 
     def status(self, counts: Counter[str]) -> Exit:
         """`counts` has the number of results with each verdict."""

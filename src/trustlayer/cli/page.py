@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 from html import escape
@@ -37,6 +37,9 @@ b,time{overflow-wrap:normal}summary{cursor:pointer}
 tr{display:block;padding:.4rem 0;border-bottom:1px solid var(--line)}}
 .tree,.tree ul{list-style:none;padding:0}.tree ul{margin-left:.4rem;padding-left:1rem;
 border-left:2px solid var(--line)}.tree li{margin:.4rem 0}
+.trends{display:grid;grid-template-columns:repeat(auto-fill,minmax(13rem,1fr));gap:.5rem 1.5rem}
+figure{margin:0}svg{display:block;border:1px solid var(--line)}article p{margin:0 0 .5rem}
+polygon{fill:var(--dim);opacity:.25}polyline{fill:none;stroke:var(--ink);stroke-width:1.5}
 """
 # Even if some text escaped its escaping, it could neither run nor fetch anything.
 _POLICY = (
@@ -174,15 +177,28 @@ def write(report: Report, file: TextIO) -> None:
             for one in report.findings
             if one.verdict == "passed"
         ),
+        "Profiles and trends": report.trends,
         "Timeline": _timeline(told) if told else (),
         "Delegation trees": _trees(told),
         "Not checked": (f"<p>{_text(gap)}</p>" for gap in report.not_checked),
     }
+    _write_page(_summary(report, results), sections, file)
+
+
+def write_profiles(articles: list[str], refusals: list[str], file: TextIO) -> None:
+    sections: dict[str, Iterable[str]] = {
+        "Left out": [f"<article>{_word('rejected')}{_pre([one])}</article>" for one in refusals],
+        "Profiles and trends": articles or ["<p>There is no history here.</p>"],
+    }
+    _write_page(["<title>trustlayer profile</title><h1>Track record</h1>"], sections, file)
+
+
+def _write_page(top: Iterable[str], sections: Mapping[str, Iterable[str]], file: TextIO) -> None:
     file.write(
         '<!doctype html>\n<html lang="en"><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<style>{_STYLE}</style>\n" + "\n".join(_summary(report, results))
+        f"<style>{_STYLE}</style>\n" + "\n".join(top)
     )
     for title, parts in sections.items():
         if body := "\n".join(parts):

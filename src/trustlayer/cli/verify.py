@@ -12,6 +12,7 @@ from trustlayer.checks.kinds import KINDS, LIVE_KINDS
 from trustlayer.checks.news import kind_of
 from trustlayer.checks.trust import Trust
 from trustlayer.cli import options, output, reports
+from trustlayer.cli.describe import Describer
 from trustlayer.cli.examining import Job, examine, now_at
 from trustlayer.cli.expectations import Expectations, result_names, salt_from
 from trustlayer.cli.findings import Report
@@ -20,6 +21,7 @@ from trustlayer.receipts.bodies import Outcome
 
 Given = Mapping[str, Any]
 
+_OPINIONS = ("feedback", "countersignature", "contest", "resolution")
 _WITH_CHECKPOINT = ("keeper", "ledger", "max_checkpoint_age")
 _AUDIT_ONLY = (
     *("checkpoint", "expect_outcome", "expect_action", "expect_signer", "require_countersigned"),
@@ -118,12 +120,15 @@ def verify_command(**given: Any) -> int:
     _require_sense(given)
     asked = {"junit": given["junit"], "page": given["html"]}
     files = {module: path for module, path in asked.items() if path is not None}
-    _require_no_overwriting(files.values(), given)
+    require_no_overwriting(files.values(), given)
     # At once: no earlier pass may outlive a crash, and a bad path must show before any accepting.
     reports.write_files(Report((), "the run did not finish"), files)
     with ExitStack() as cleanup:
         try:
-            report = _examined(_job(given, cleanup), given, cleanup)
+            job = _job(given, cleanup)
+            report = _examined(job, given, cleanup)
+            if given["html"] is not None and job.service is None:
+                report = _with_trends(report, job)
         except (ValueError, OSError) as error:
             _publish(Report((), output.explain(error)), files, given)
             raise
@@ -140,6 +145,19 @@ def _examined(job: Job, given: Given, cleanup: ExitStack) -> Report:
 
     fetcher = Fetcher(given["fetch_evidence"], given["evidence_url"], given["salt"])
     return fetcher.checked(examine(job, cleanup), job.sources)
+
+
+def _with_trends(report: Report, job: Job) -> Report:
+    if not any(result.kind in _OPINIONS for result in report.results):
+        return report
+    from trustlayer.cli import profile, trends
+
+    try:
+        history, _ = profile.history_in(job.sources, job.trust, now_at(job.at))
+    except ValueError as error:  # the verdicts stand without them
+        return report._replace(not_checked=[*report.not_checked, f"profiles: {error}"])
+    listed = [one for one in history.profiles() if one.agent in job.trust.peers]
+    return report._replace(trends=trends.articles(history, listed, Describer(job.trust.names)))
 
 
 def _publish(report: Report, files: Mapping[str, str], given: Given) -> None:
@@ -179,7 +197,7 @@ def _require_sense(given: Given) -> None:
         raise click.UsageError("standard input cannot be both the export and the checkpoint")
 
 
-def _require_no_overwriting(written: Iterable[str], given: Given) -> None:
+def require_no_overwriting(written: Iterable[str], given: Given) -> None:
     trust_file = given["trust_file"] or os.environ.get(options.TRUST_VARIABLE)
     others = [*given["paths"], *given["checkpoint"], *given["result"], trust_file, given["store"]]
     for path in written:

@@ -1,0 +1,206 @@
+"""`trustlayer profile`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from typing import Any, get_args
+
+import click
+
+from trustlayer import display, profiling
+from trustlayer.checks.trust import Trust
+from trustlayer.cli import options, output
+from trustlayer.cli.describe import Describer
+from trustlayer.cli.findings import counted
+from trustlayer.cli.inputs import Source, found_in, gather
+from trustlayer.cli.output import Exit
+from trustlayer.errors import Rejected
+from trustlayer.profiling import History, Profile, Score, Weighting
+from trustlayer.reputation.bodies import DIMENSIONS
+from trustlayer.reputation.records import Role
+
+WITHHELD = (
+    "An agent can withhold bad receipts. `verify --checkpoint` shows that none was removed from "
+    "a ledger, but not that each was put in."
+)
+
+
+@click.command("profile")
+@click.argument("agent")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@options.trust_options
+@click.option("--category", help="Only this category of task.")
+@click.option("--version", help="Only this version of AGENT.")
+@click.option("--role", type=click.Choice(get_args(Role)), help="Only in this role.")
+@click.option(
+    "--compare", multiple=True, metavar="NAME|ID", help="With --category: a further candidate."
+)
+@click.option(
+    "--by", type=click.Choice(DIMENSIONS), default="completion", help="What ranks candidates."
+)
+@click.option("--at", type=options.TIME, help="As of Unix seconds, or ISO 8601 with an offset.")
+@click.option("--fade-days", default=180.0, show_default=True, help="Weight is e^(-age/this).")
+@click.option("--reviewer-cap", default=5.0, show_default=True, help="One reviewer's most weight.")
+@click.option("--operator-cap", default=15.0, show_default=True, help="One operator's most weight.")
+@click.option("--unlisted", default=0.0, help="The weight of a root's delegate that is no peer.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with every source.")
+@click.option("--html", metavar="FILE", help="Also write one self-contained page, with trends.")
+@click.option("--export", is_flag=True, help="Print only aggregates, of parties that consented.")
+def profile_command(agent: str, paths: tuple[str, ...], **given: Any) -> int:
+    """Work out how AGENT, a name or an id, has done, from the receipts and feedback in PATH.
+
+    Exits 1 if an envelope was rejected and so left out, and otherwise 0.
+
+    \b
+    Examples:
+      trustlayer profile seller evidence/ --trust trust.toml
+      trustlayer profile seller evidence/ --trust trust.toml --category translation --compare rival
+    """
+    if given["compare"] and (given["category"] is None or given["version"] is not None):
+        raise click.UsageError("--compare needs --category, and takes no --version")
+    if given["export"] and given["html"] is not None:
+        raise click.UsageError("--html shows more than aggregates, and cannot go with --export")
+    trust = options.chosen_trust(given["trust_file"], given["roots"], given["peers"])
+    agents = [options.agent_named(text, trust.names) for text in (agent, *given["compare"])]
+    weighting = Weighting(**{field: given[field] for field in vars(Weighting())})
+    if given["html"] is not None:
+        from trustlayer.cli.verify import require_no_overwriting
+
+        inputs = {"paths": paths, "checkpoint": (), "result": (), "store": None}
+        require_no_overwriting([given["html"]], given | inputs)
+    with ExitStack() as cleanup:
+        history, refusals = history_in(gather(paths, cleanup), trust, given["at"], weighting)
+    for refusal in refusals:
+        output.error(refusal, "rejected")
+    status = Exit.REJECTED if refusals else Exit.VALID
+    if given["export"]:
+        _export(history, agents, given)
+        return status
+    profiles, describer = _chosen(history, agents, given), Describer(trust.names)
+    if given["html"] is not None:
+        from trustlayer.cli import page, trends
+
+        with open(given["html"], "w", encoding="utf-8") as file:
+            page.write_profiles(trends.articles(history, profiles, describer), refusals, file)
+    if given["as_json"]:
+        found = {"at": history.at, "weighting": vars(weighting), "profiles": profiles}
+        output.say(json.dumps(_plain({**found, "rejected": refusals})))
+        return status
+    if not profiles:
+        output.say(f"{describer.who(agents[0])} has no history here")
+    if given["compare"]:
+        for line in _ranking(profiles, given["by"], describer):
+            output.say(line)
+    for profile in profiles:
+        for line in _table(profile, describer):
+            output.say(line)
+    output.note(WITHHELD)
+    return status
+
+
+def history_in(
+    sources: Iterable[Source], trust: Trust, at: int | None, weighting: Weighting | None = None
+) -> tuple[History, list[str]]:
+    """With a line for each envelope that was left out."""
+    places, evidence, refusals = [], [], []
+    for source in sources:
+        for line, data in found_in(source):
+            place = f"{output.path_text(source.name)}:{line}"
+            if isinstance(data, Rejected):
+                refusals.append(f"{place}: {data}")
+            else:
+                places.append(place)
+                evidence.append(data)
+    history = profiling.history(evidence, trust, at=at, weighting=weighting)
+    return history, refusals + [f"{places[n]}: {error}" for n, error in history.rejected]
+
+
+def _is_wanted(about: dict[str, Any], given: dict[str, Any]) -> bool:
+    return all(given[field] in (None, about[field]) for field in ("category", "version", "role"))
+
+
+def _chosen(history: History, agents: list[str], given: dict[str, Any]) -> list[Profile]:
+    category = given["category"]
+    role: Role = given["role"] or "service"
+    if not given["compare"]:
+        found = [p for p in history.profiles(agents[0]) if _is_wanted(p._asdict(), given)]
+        if found or category is None:
+            return found
+    # By the interval's lower end, so that one lucky review does not beat a long record.
+    found = [history.profile(a, category, given["version"], role=role) for a in set(agents)]
+    return sorted(found, key=lambda p: (-p.scores[given["by"]].low, p.agent))
+
+
+def _export(history: History, agents: list[str], given: dict[str, Any]) -> None:
+    found = history.export()
+    rows = [row for row in found["profiles"] if row["agent"] in agents and _is_wanted(row, given)]
+    if not rows:
+        output.note("Nothing to share: it takes consent, and 5 interactions with 3 reviewers.")
+    output.say(json.dumps({**found, "profiles": rows}))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.hex() if isinstance(value, bytes) else value
+
+
+def title(profile: Profile, describer: Describer) -> str:
+    return (
+        f"{describer.who(profile.agent)}, version {display.quote(profile.version, 40)}, "
+        f"as {profile.role} in {display.name(profile.category)}"
+    )
+
+
+def remarks(score: Score) -> str:
+    said = ["held down by other versions"] * score.inherited + ["declining"] * score.declining
+    if score.outliers:
+        said.append(f"{counted(len(score.outliers), 'outlier')} set aside")
+    return ", ".join(said)
+
+
+def notes(profile: Profile, describer: Describer) -> Iterator[str]:
+    counts = ", ".join(f"{len(digests)} {label}" for label, digests in profile.receipts.items())
+    yield f"receipts: {counts or 'none'}"
+    for label in ("contested", "disputed"):
+        if label in profile.receipts:
+            yield f"{label}: {_some([digest.hex()[:16] for digest in profile.receipts[label]])}"
+    for flag in profile.flags:
+        yield f"flag {flag.kind}: {describer.with_names(flag.hint)}"
+        yield f"  reviewers: {_some(list(map(describer.who, flag.reviewers)))}"
+        yield f"  receipts: {_some([digest.hex()[:16] for digest in flag.receipts])}"
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(items[:4]) + (f" and {len(items) - 4} more" if len(items) > 4 else "")
+
+
+_HEADS = "estimate  90% interval  samples"
+
+
+def _cells(score: Score) -> str:
+    if not score.sources and not score.prior[1] > 1:
+        return f"{'-':>8}  {'-':>12}  {0:7.1f}"
+    bounds = f"{score.low:.2f} to {score.high:.2f}"
+    return f"{score.estimate:8.2f}  {bounds}  {score.samples:7.1f}  {remarks(score)}".rstrip()
+
+
+def _table(profile: Profile, describer: Describer) -> Iterator[str]:
+    yield title(profile, describer)
+    yield f"  {'':15}{_HEADS}"
+    yield from (f"  {dimension:15}{_cells(score)}" for dimension, score in profile.scores.items())
+    yield from (f"  {note}" for note in notes(profile, describer))
+    yield ""
+
+
+def _ranking(profiles: list[Profile], by: str, describer: Describer) -> Iterator[str]:
+    names = [describer.who(profile.agent) for profile in profiles]
+    width = max(map(len, [*names, by])) + 5
+    yield f"{by:{width}}{_HEADS}"
+    for place, (who, profile) in enumerate(zip(names, profiles, strict=True), 1):
+        yield f"{f'{place}. {who}':{width}}{_cells(profile.scores[by])}"
+    yield ""

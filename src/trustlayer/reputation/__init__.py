@@ -1,0 +1,1 @@
+"""Feedback, and the profiles that anyone can recompute from it."""
