@@ -210,7 +210,7 @@ def auto_accept(
         if rules.agent != agent.id:
             raise Rejected(Code.WRONG_AUDIENCE, f"the policy is for {rules.agent}")
     doubted = () if profile is None else doubts(profile, answered.body.terms)
-    if reasons := acceptance.screen(rules, answered.body.terms).reasons + doubted:
+    if reasons := acceptance.screen(rules, answered.body.terms, trust.peers).reasons + doubted:
         return Considered(None, reasons)
     return Considered(accept(agent, agreement, proposal=answered.digest), ())
 

@@ -10,7 +10,7 @@ import pytest
 
 import trustlayer as tl
 from trustlayer import outcomes
-from trustlayer.ledger import Inconsistent, Ledger, WitnessLog, load_proof
+from trustlayer.ledger import Inconsistent, Ledger, WitnessLog, parse_proof
 from trustlayer.receipts import merkle
 
 from support import DROP, forge, outcome, spoil_signature
@@ -137,11 +137,11 @@ def test_proofs_hold_only_for_their_entry_and_their_checkpoints(world, ledger):
     early = signed(world, ledger)
     fill(world, ledger, 4)
     late = signed(world, ledger)
-    included = load_proof(str(ledger.prove(receipts[1], 3)))
+    included = parse_proof(str(ledger.prove(receipts[1], 3)))
     assert included.proves(receipts[1], early)
     assert not included.proves(receipts[0], early)
     assert not included.proves(receipts[1], late)
-    grown = load_proof(str(ledger.prove_consistency(3)))
+    grown = parse_proof(str(ledger.prove_consistency(3)))
     assert grown.proves(early, late)
     assert not grown.proves(late, early)
     assert not grown.proves(early, signed(world, ledger, world.files))
@@ -164,7 +164,7 @@ def test_proofs_hold_only_for_their_entry_and_their_checkpoints(world, ledger):
 )
 def test_what_is_no_proof_is_refused(text):
     with pytest.raises(ValueError):
-        load_proof(text)
+        parse_proof(text)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Whether an owner's policy lets an agent accept terms without asking anyone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from trustlayer.agreements.bodies import Policy, Terms
@@ -15,10 +15,14 @@ SENSITIVE_WORDS = (
 )  # fmt: skip
 
 
-def screen(policy: Policy | None, terms: Terms) -> Decision:
+def screen(policy: Policy | None, terms: Terms, peers: Collection[str] = ()) -> Decision:
     if policy is None:
         return Decision((Reason("off", "challenge", "no policy turns auto-acceptance on"),))
-    return Decision(tuple(Reason(rule, "challenge", hint) for rule, hint in _doubts(policy, terms)))
+    doubts = list(_doubts(policy, terms))
+    # Otherwise the proposer could name a puppet, and settle every contest alone.
+    if terms.mediator is not None and terms.mediator not in peers:
+        doubts.append(("mediator", f"the mediator {terms.mediator} is not trusted"))
+    return Decision(tuple(Reason(rule, "challenge", hint) for rule, hint in doubts))
 
 
 def _doubts(policy: Policy, terms: Terms) -> Iterator[tuple[str, str]]:

@@ -121,9 +121,9 @@ def judge_saved(
         except Rejected as error:
             # Otherwise a service could void its own receipts by calling its key stolen.
             is_vouched = not trust.peers.isdisjoint(set(vouched_by) - {top.issuer})
-            if type(error) is not Rejected or error.code is not Code.KEY_REVOKED or not is_vouched:
+            if type(error) is not Rejected or error.code not in validity.DISOWNED or not is_vouched:
                 raise
-            _judge_receipt(top, trust, facts.without_thefts(), now, skew)
+            _judge_receipt(top, trust, facts.without_lost_keys(), now, skew)
             raise _dispute(top, error, "An independent, trusted agent vouches for it") from None
     elif top.expires is None:  # any other record
         validity.require_started(top, top.issued_at, now, skew)
@@ -134,7 +134,9 @@ def judge_saved(
             agreements.require_move(top)
             # A party that calls its key stolen must not void the others' cancellations.
             is_assent = top.body.move == "accept"
-            agreements.require_move_keys(top.proofs, facts if is_assent else facts.without_thefts())
+            agreements.require_move_keys(
+                top.proofs, facts if is_assent else facts.without_lost_keys()
+            )
         elif top.kind in ON_RECEIPTS:
             require_say(top)
             _judge_wrapped(top, trust, facts, now, skew)
@@ -154,7 +156,7 @@ def _judge_wrapped(top: Signed[Any], trust: Trust, facts: Facts, now: int, skew:
     """What lies under a statement that carries a receipt."""
     receipt = receipt_under(top)
     # Otherwise its signer could void the others' word on it by calling its own key stolen.
-    lenient = facts.without_thefts()
+    lenient = facts.without_lost_keys()
     if top.kind == Resolution.KIND:
         require_keys(top.proofs, lenient, top.proofs[0].issued_at, past=True)
     with suppress(Disputed):

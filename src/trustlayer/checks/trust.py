@@ -17,8 +17,10 @@ from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Code, Rejected
 from trustlayer.identity.facts import Facts
 from trustlayer.identity.keys import require_id
-from trustlayer.receipts.outcomes import ON_RECEIPTS, receipt_under
+from trustlayer.receipts.outcomes import ON_RECEIPTS, Contest, receipt_under
 from trustlayer.reputation.bodies import REVIEWS
+
+_ASSENTS = ON_RECEIPTS - {Contest.KIND}
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -123,10 +125,21 @@ def require_trusted(signed: Signed[Any], trust: Trust) -> None:
             raise Rejected(
                 Code.UNTRUSTED, f"{issuer} is not trusted, and the request is no call from a root"
             )
+        if signed.kind in _ASSENTS and _may_be_puppet(issuer, receipt, trust):
+            raise Rejected(
+                Code.UNTRUSTED, f"{issuer} is not trusted, and the service delegated the request"
+            )
     elif issuer not in trust.peers and not (trust.strangers and signed.kind == Message.KIND):
         raise Rejected(
             Code.UNTRUSTED, f"the {signed.kind} rests on the word of {issuer}, who is not trusted"
         )
+
+
+def _may_be_puppet(issuer: str, receipt: Signed[Any], trust: Trust) -> bool:
+    # Otherwise a service that can delegate could be both parties to its own receipt.
+    request = receipt.proofs[0]
+    is_own = any(link.issuer == receipt.issuer for link in request.links)
+    return is_own and trust.peers.isdisjoint((issuer, request.issuer))
 
 
 def _has_trusted_chain(request: Signed[Any], trust: Trust) -> bool:

@@ -12,6 +12,8 @@ from trustlayer.limits import MILLISECONDS_FROM
 
 Statements: TypeAlias = Sequence[Signed[Any]]
 
+DISOWNED = (Code.KEY_REVOKED, Code.KEY_RETIRED)  # what a signer can bring on its own past
+
 
 def require_started(signed: Signed[Any], start: int, now: int, skew: int) -> None:
     if start > now + skew:

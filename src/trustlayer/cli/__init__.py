@@ -38,6 +38,12 @@ _COMMANDS = {
     "ledger": "ledger",
     "card": "card",
     "mcp": "mcp",
+    "feedback": "feedback",
+    "profile": "profile",
+    "mailbox": "mailbox",
+    "relay": "relay",
+    "store": "store",
+    "doctor": "doctor",
     "inspect": "inspect",
     "verify": "verify",
 }

@@ -9,6 +9,7 @@ from trustlayer.auditing import Auditor
 from trustlayer.checks.kinds import UPDATES
 from trustlayer.checks.news import kind_of, slot_of
 from trustlayer.checks.outcomes import matter_of
+from trustlayer.checks.validity import DISOWNED
 from trustlayer.checks.verified import Verified
 from trustlayer.cli.describe import Describer
 from trustlayer.cli.expectations import Expectations
@@ -17,7 +18,7 @@ from trustlayer.cli.second_parties import SecondParties
 from trustlayer.delegation.chain import spending
 from trustlayer.envelope.statement import Signed
 from trustlayer.envelope.wire import Envelope
-from trustlayer.errors import Code, Disputed, Label, Rejected
+from trustlayer.errors import Disputed, Label, Rejected
 from trustlayer.reader import Found
 from trustlayer.receipts.bodies import Receipt
 from trustlayer.receipts.checkpoints import Checkpoint, Witness
@@ -88,7 +89,7 @@ class Judge:
         try:
             return self.check(data)
         except Rejected as error:
-            if self.auditor is None or (error.code, kind) != (Code.KEY_REVOKED, Receipt.KIND):
+            if self.auditor is None or error.code not in DISOWNED or kind != Receipt.KIND:
                 raise
             vouchers = [self.parties.vouchers.get(Envelope(data).digest)]
             if self.witnesses is not None and position is not None:

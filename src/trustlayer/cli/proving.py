@@ -14,7 +14,13 @@ from trustlayer.cli.keys import open_agent
 from trustlayer.cli.output import Exit
 from trustlayer.delegation.arguments import naming
 from trustlayer.display import quote
-from trustlayer.ledger import ConsistencyProof, InclusionProof, Inconsistent, WitnessLog, load_proof
+from trustlayer.ledger import (
+    ConsistencyProof,
+    InclusionProof,
+    Inconsistent,
+    WitnessLog,
+    parse_proof,
+)
 from trustlayer.receipts.checkpoints import Checkpoint, Witness
 
 _PROOF_BYTES = 1 << 16
@@ -22,7 +28,7 @@ _PROOF_BYTES = 1 << 16
 
 def _proof(path: str) -> InclusionProof | ConsistencyProof:
     with naming(output.path_text(path)):
-        return load_proof(read_file(path, _PROOF_BYTES))
+        return parse_proof(read_file(path, _PROOF_BYTES))
 
 
 def _checkpoint(path: str, trust: Trust) -> Verified[Checkpoint]:

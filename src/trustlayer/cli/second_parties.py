@@ -17,30 +17,28 @@ from trustlayer.receipts.outcomes import Contest, Countersignature, Resolution
 
 
 class SecondParties:
-    """It reads the input only if that has a contest, or a countersignature and a stolen key."""
+    """It reads the input only if that has a contest, or a countersignature and a lost key."""
 
     def __init__(self) -> None:
         self.contests = Contests()
         self.robbed: set[str] = set()
-        self.vouchers: dict[bytes, str] = {}  # by digest, for receipts of robbed agents alone
+        self.vouchers: dict[bytes, str] = {}  # by digest, only for agents that disown a key
 
     def read(
         self, sources: Sequence[Source], found: Survey, trust: Trust, auditor: Auditor
     ) -> None:
         wanted = {kind for kind in (Contest.KIND, Resolution.KIND) if found.kinds[kind]}
-        self.robbed = _robbed(trust, found)
-        if self.robbed and found.kinds[Countersignature.KIND]:
+        updates = [inspect(update) for update in (*trust.updates, *found.updates)]
+        revocations = (u for u in updates if u.kind == Revocation.KIND)
+        self.robbed = {u.issuer for u in revocations if u.body.delegation is None}
+        disowning = self.robbed | {u.issuer for u in updates if getattr(u.body, "retires", None)}
+        if disowning and found.kinds[Countersignature.KIND]:
             wanted.add(Countersignature.KIND)
         for view in _audited(sources, wanted, auditor) if wanted else ():
             if view.kind != Countersignature.KIND:
                 self.contests.add(view._signed)
-            elif (receipt := view.receipt) is not None and receipt.issuer in self.robbed:
+            elif (receipt := view.receipt) is not None and receipt.issuer in disowning:
                 self.vouchers[receipt.digest] = view.issuer
-
-
-def _robbed(trust: Trust, found: Survey) -> set[str]:
-    updates = map(inspect, [*map(bytes, trust.updates), *found.updates])
-    return {u.issuer for u in updates if u.kind == Revocation.KIND and u.body.delegation is None}
 
 
 def _audited(

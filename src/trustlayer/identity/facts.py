@@ -68,9 +68,10 @@ class Facts:
         }
         return more
 
-    def without_thefts(self) -> "Facts":
+    def without_lost_keys(self) -> "Facts":
+        """Without thefts, and without retirements: a backdated one disowns a key just as well."""
         if self._lenient is None:
-            thefts = (KEY_STOLEN, AGENT_STOLEN)
+            thefts = (KEY_STOLEN, AGENT_STOLEN, RETIRED)
             self._lenient = Facts().plus(f for f in self.known if f.kind not in thefts)
         return self._lenient
 

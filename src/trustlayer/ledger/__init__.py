@@ -1,7 +1,7 @@
 """An append-only record of envelopes, whose completeness others can check offline."""
 
 from trustlayer.ledger.ledger import Appended, Entry, Ledger
-from trustlayer.ledger.proofs import ConsistencyProof, InclusionProof, load_proof
+from trustlayer.ledger.proofs import ConsistencyProof, InclusionProof, parse_proof
 from trustlayer.ledger.witnessing import Inconsistent, WitnessLog
 
 __all__ = [
@@ -12,5 +12,5 @@ __all__ = [
     "Inconsistent",
     "Ledger",
     "WitnessLog",
-    "load_proof",
+    "parse_proof",
 ]

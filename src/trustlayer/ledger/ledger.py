@@ -24,6 +24,7 @@ from trustlayer.checks import news
 from trustlayer.checks.cache import ProofCache
 from trustlayer.checks.kinds import UPDATES
 from trustlayer.checks.trust import require_trust
+from trustlayer.checks.validity import DISOWNED
 from trustlayer.display import quote
 from trustlayer.envelope.wire import Data, to_bytes
 from trustlayer.guards.files import StrPath
@@ -254,8 +255,9 @@ class Ledger:
 
 def needs_voucher(outcome: object) -> bool:
     """Whether a countersignature that is appended later could still let this receipt in."""
-    wanted = (Code.KEY_REVOKED, Receipt.KIND)
-    return type(outcome) is Rejected and (outcome.code, outcome.label.kind) == wanted
+    if type(outcome) is not Rejected:
+        return False
+    return outcome.code in DISOWNED and outcome.label.kind == Receipt.KIND
 
 
 def _vouched_for(db: Connection, auditor: Auditor, frame: bytes) -> Verified[Any]:

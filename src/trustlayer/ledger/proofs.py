@@ -62,7 +62,7 @@ def _as_json(name: str, proof: InclusionProof | ConsistencyProof) -> str:
     return json.dumps({"proof": name, **vars(proof), "path": [node.hex() for node in proof.path]})
 
 
-def load_proof(text: str | bytes) -> InclusionProof | ConsistencyProof:
+def parse_proof(text: str | bytes) -> InclusionProof | ConsistencyProof:
     """Read what `str(proof)` wrote. Anything else is a ValueError."""
     match parse_json(decode_text(text) if isinstance(text, bytes) else text):
         case {"proof": "inclusion" | "consistency" as name, "path": list(path), **rest}:

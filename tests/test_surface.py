@@ -1,0 +1,163 @@
+"""The public surface is pinned in frozen/surface.txt. Lines may be added to it, never changed.
+
+After adding something public, write the file again with: python tests/test_surface.py
+"""
+
+import ast
+import enum
+import inspect
+import re
+import textwrap
+from pathlib import Path
+
+import click
+import pydantic
+import pytest
+
+import trustlayer as tl
+from trustlayer.cli import main
+
+from support import need
+
+PINNED = Path(__file__).parent / "frozen" / "surface.txt"
+
+# Each public module, and a package that its extra provides.
+MODULES = {
+    "trustlayer": None,
+    "trustlayer.feedback": None,
+    "trustlayer.guards": None,
+    "trustlayer.ledger": None,
+    "trustlayer.mailbox": None,
+    "trustlayer.negotiation": None,
+    "trustlayer.outcomes": None,
+    "trustlayer.profiling": None,
+    "trustlayer.relay": "starlette",
+    "trustlayer.stores.postgres": "psycopg",
+    "trustlayer.stores.redis": "redis",
+    "trustlayer.integrations.a2a": "a2a",
+    "trustlayer.integrations.asgi": None,
+    "trustlayer.integrations.holder": None,
+    "trustlayer.integrations.http": None,
+    "trustlayer.integrations.langchain": "langchain",
+    "trustlayer.integrations.mcp": "mcp",
+    "trustlayer.integrations.openai_agents": "agents",
+    "trustlayer.integrations.pydantic_ai": "pydantic_ai",
+}
+
+# How the parts of trustlayer talk to each other. These are not for users, and may change.
+INTERNAL = {
+    "ApprovalRule": "implies names",
+    "Mailbox": "deposits post",
+    "Office": "announce examiner",
+    "Relay": "admit admit_grant answer deposit learn waiting",
+    "RelaySecrets": "decrypt encrypt mac",
+    "Run": "__init__",
+    "Store": "admit admit_all entry facts keep_receipt learn spent",
+}
+PLUMBING = {"FIELDS", "REQUIRED", "TYPE", "from_wire", "needs", "signed_by_root", "to_wire"}
+
+
+class Shown(str):
+    __repr__ = str.__str__
+
+
+def signature(function):
+    def bare(parameter):
+        default = parameter.default
+        if default is not parameter.empty and not isinstance(default, int | float | str | None):
+            default = Shown("()" if default == () else "...")
+        return parameter.replace(annotation=parameter.empty, default=default)
+
+    parameters = inspect.signature(function).parameters.values()
+    return inspect.Signature([bare(p) for p in parameters if p.name not in ("self", "cls")])
+
+
+def is_ours(thing):
+    return (getattr(thing, "__module__", None) or "").startswith("trustlayer")
+
+
+def assigned(cls):
+    """The attributes that its methods set on `self`."""
+    tree = ast.parse(textwrap.dedent(inspect.getsource(cls)))
+    return {
+        node.attr
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute)
+        and isinstance(node.ctx, ast.Store)
+        and getattr(node.value, "id", None) == "self"
+    }
+
+
+def members(cls):
+    if issubclass(cls, enum.Enum):
+        yield from (f".{item.name} = {item.value!r}" for item in cls)
+        return
+    if issubclass(cls, pydantic.BaseModel):
+        yield from (f".{field}" for field in cls.model_fields)
+    internal = " ".join(INTERNAL.get(base.__name__, "") for base in cls.__mro__).split()
+    for base in filter(is_ours, cls.__mro__):
+        if base is not cls:
+            yield f" is a {base.__name__}" if base.__name__ in tl.__all__ else ""
+        names = {*vars(base), *vars(base).get("__annotations__", ()), *assigned(base)}
+        for name in names.difference(internal):
+            value = getattr(cls, name, None)
+            if name == "__init__" and inspect.isfunction(value):
+                yield str(signature(value)).replace("(*args, **kwargs)", "")
+            elif not name.startswith(("_", "model_")) and name not in PLUMBING:
+                is_method = inspect.isroutine(value) and callable(value)
+                yield f".{name}{signature(value) if is_method else ''}"
+
+
+def names_in(module_name):
+    if MODULES[module_name]:
+        need(MODULES[module_name])
+    module = need(module_name)
+    for name in module.__all__:
+        value, full = getattr(module, name), f"{module_name}:{name}"
+        if inspect.isclass(value):
+            yield from (full + member for member in ("", *members(value)))
+        else:
+            yield f"{full}{signature(value) if inspect.isfunction(value) else ''}"
+
+
+def commands(command=main, path="command:trustlayer"):
+    arguments = [p for p in command.params if isinstance(p, click.Argument)]
+    yield " ".join([path, *(p.name.upper() + "?" * (not p.required) for p in arguments)])
+    for option in command.params:
+        if isinstance(option, click.Option):
+            value = "" if option.is_flag else " VALUE" + "..." * option.multiple
+            for flag in (*option.opts, *option.secondary_opts):
+                yield f"{path} {flag}{value}{' (required)' * option.required}"
+    if isinstance(command, click.Group):
+        for name in command.list_commands(None):
+            yield from commands(command.get_command(None, name), f"{path} {name}")
+
+
+def surface(section):
+    return set(commands() if section == "command" else names_in(section))
+
+
+@pytest.mark.parametrize("section", [*MODULES, "command"])
+def test_the_public_surface_is_as_pinned(section):
+    pinned = {line for line in PINNED.read_text().splitlines() if line.startswith(f"{section}:")}
+    assert pinned
+    assert surface(section) == pinned
+
+
+def test_every_module_that_exports_names_is_pinned():
+    source = Path(tl.__file__).parent
+    exporting = {
+        ".".join(path.relative_to(source.parent).with_suffix("").parts).removesuffix(".__init__")
+        for path in source.rglob("*.py")
+        if re.search(r"^__all__ =", path.read_text("utf-8"), re.M)
+    }
+    assert exporting == MODULES.keys()
+
+
+def test_every_top_level_name_is_documented():
+    assert [name for name in tl.__all__ if not getattr(tl, name).__doc__] == []
+
+
+if __name__ == "__main__":
+    lines = (line for section in [*MODULES, "command"] for line in sorted(surface(section)))
+    PINNED.write_text("\n".join(lines) + "\n")
