@@ -5,6 +5,7 @@ key is opened with SHA-256 in place of Argon2.
 """
 
 import base64
+import functools
 import json
 from contextlib import suppress
 from hashlib import sha256
@@ -71,6 +72,7 @@ def _key_seeds():
     ]
 
 
+@functools.cache
 def seeds():
     with _without_argon2():
         sealed = sealing.seal(_pem(_ED25519), _SECRET)
@@ -103,12 +105,20 @@ threshold = 2
 
 
 def mutate(data, chance, scramble):
+    # libFuzzer sees no coverage inside OpenSSL, so it would soon drop all the keys but one.
+    if chance.random() < 0.2:
+        data = chance.choice(seeds())
     if chance.random() < 0.3:
         return None
     lines = data.splitlines(keepends=True)
     if len(lines) > 2 and b"BEGIN" in lines[0]:  # change what the base64 holds
         with suppress(ValueError):
-            body = scramble(base64.b64decode(b"".join(lines[1:-1])) or b"0")
+            body = bytearray(base64.b64decode(b"".join(lines[1:-1])) or b"0")
+            if chance.random() < 0.7:  # in place, since any other change breaks a length
+                at = chance.randrange(len(body))
+                body[at] = chance.choice((0, body[at] ^ 1, chance.randrange(256)))
+            else:
+                body = scramble(bytes(body))
             return lines[0] + base64.encodebytes(body) + lines[-1]
     changed = reshaped_text(data[1:], chance, scramble)
     return changed and data[:1] + changed

@@ -4,7 +4,10 @@ import base64
 import io
 
 import pytest
+from cryptography.hazmat.primitives import serialization as forms
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
+from trustlayer.keystore.importing import parse_key
 from trustlayer.reader import read_envelopes
 
 
@@ -27,3 +30,26 @@ def test_a_comment_may_follow_an_end_that_was_wrapped(world, around, comment):
 def test_a_comment_does_not_excuse_a_stray_quote(world):
     frame, stray = found_in(f'"{(message := world.message())}" # note\n"')
     assert (frame, stray.code) == (bytes(message), "malformed")
+
+
+@pytest.mark.parametrize("form", [forms.PrivateFormat.PKCS8, forms.PrivateFormat.OpenSSH])
+@pytest.mark.parametrize(
+    "key",
+    [
+        ed25519.Ed25519PrivateKey.from_private_bytes(bytes(range(32))),
+        ec.derive_private_key(2**255 + 1, ec.SECP256R1()),
+    ],
+    ids=["Ed25519", "P-256"],
+)
+def test_a_key_with_any_byte_damaged_loads_or_is_a_value_error(key, form):
+    pem = key.private_bytes(forms.Encoding.PEM, form, forms.NoEncryption())
+    first, *lines, last = pem.splitlines(keepends=True)
+    body, errors = base64.b64decode(b"".join(lines)), set()
+    for at, byte in enumerate(body):
+        for wrong in (2, byte ^ 1):
+            damaged = body[:at] + bytes([wrong]) + body[at + 1 :]
+            try:
+                parse_key(first + base64.encodebytes(damaged) + last, None)
+            except Exception as error:
+                errors.add(type(error))
+    assert errors == {ValueError}

@@ -116,7 +116,7 @@ def _from_pem(label: str, rest: str, secret: bytes | None) -> LocalKey:
         key = load(pem, None)
     except TypeError:  # how cryptography says that the key is encrypted
         pass
-    except (ValueError, UnsupportedAlgorithm):
+    except Exception:  # such as InternalError, or NotImplementedError for a compressed point
         raise ValueError("the key is damaged, or is neither Ed25519 nor P-256") from None
     else:
         return _local(key, protected=False)
