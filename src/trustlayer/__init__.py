@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from trustlayer.delegation.paths import Under
     from trustlayer.delegation.text import Text
     from trustlayer.delegation.urls import Url
-    from trustlayer.enforcement import Guard, Reply, Run, current_request
+    from trustlayer.enforcement import Guard
     from trustlayer.envelope.statement import Message, Statement
     from trustlayer.envelope.wire import Envelope
     from trustlayer.errors import (
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from trustlayer.log import disable_logging, enable_logging
     from trustlayer.receipts.bodies import Receipt
     from trustlayer.receipts.checkpoints import Checkpoint, Witness
+    from trustlayer.runs import Reply, Run, current_request
     from trustlayer.scope_file import load_scope
     from trustlayer.stores import open_store
     from trustlayer.stores.contract import Store
@@ -73,7 +74,7 @@ else:
             "delegation.paths": "Under",
             "delegation.text": "Text",
             "delegation.urls": "Url",
-            "enforcement": "Guard Reply Run current_request",
+            "enforcement": "Guard",
             "envelope.statement": "Message Statement",
             "envelope.wire": "Envelope",
             "errors": "ApprovalRequired Code Disputed Failed OutcomeUnknown Rejected Unavailable",
@@ -84,6 +85,7 @@ else:
             "log": "disable_logging enable_logging",
             "receipts.bodies": "Receipt",
             "receipts.checkpoints": "Checkpoint Witness",
+            "runs": "current_request Reply Run",
             "scope_file": "load_scope",
             "stores": "open_store",
             "stores.contract": "Store",

@@ -3,54 +3,25 @@
 import asyncio
 import functools
 import inspect
-import os
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar, overload
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar, overload
 
 from trustlayer import limits
 from trustlayer.agent import Agent
 from trustlayer.auditing import inspect as decode
 from trustlayer.checks.trust import Trust
-from trustlayer.checks.verified import Accepted, Verified
+from trustlayer.checks.verified import Verified
 from trustlayer.delegation.bodies import Call
 from trustlayer.display import name
 from trustlayer.envelope.statement import Message, Statement
 from trustlayer.envelope.wire import Data, Envelope
-from trustlayer.errors import Code, Failed, OutcomeUnknown, Rejected, Unavailable
-from trustlayer.receipts.results import SALT_BYTES, describe_result
+from trustlayer.errors import Code, Failed, OutcomeUnknown, Rejected
+from trustlayer.runs import Reply, Run, Service, started
 from trustlayer.stores.contract import Store
 from trustlayer.times import Duration
 from trustlayer.verifier import Require, Verifier
 
 S = TypeVar("S", bound=Statement)
-Outcome = Literal["success", "partial", "failure", "cancelled"]
-
-_current: ContextVar[Accepted[Any]] = ContextVar("trustlayer.request")
-
-
-def current_request() -> Accepted[Any]:
-    """Inside guarded code: who asked, and on whose authority. Elsewhere, LookupError."""
-    try:
-        return _current.get()
-    except LookupError:
-        raise LookupError("no guarded call is running here") from None
-
-
-@dataclass(frozen=True)
-class Reply:
-    """A receipt, with the result and salt that it names.
-
-    If `repeated`, the call had run before: the receipt is that run's, and results are not kept.
-    """
-
-    receipt: Envelope
-    outcome: str
-    result: Any = field(default=None, repr=False)
-    salt: bytes | None = field(default=None, repr=False)
-    repeated: bool = False
 
 
 class Guard:
@@ -83,7 +54,9 @@ class Guard:
             max_ttl=max_ttl,
             version=lambda: agent.version,
         )
-        self._store, self._on_receipt, self._salted = store, on_receipt, salted
+        self._service = Service(
+            agent, store, salted, (lambda receipt: None) if on_receipt is None else on_receipt
+        )
 
     @overload
     def __call__(
@@ -153,13 +126,13 @@ class Guard:
             raise TypeError("only a Call or a Message can be receipted")
         self.agent._now()  # with an expired credential, work would be done and never receipted
         try:
-            return Run(self, self.verifier.accept(data, kind, require=require))
+            return Run(self.verifier.accept(data, kind, require=require), self._service)
         except Rejected as error:
             if error.first is not None:
                 self._attach_saved_receipt(error)
             elif error.deniable and error.code is not Code.BROKEN_CHAIN:  # no work for strangers
                 error.receipt = self.agent.deny(error)
-                self._announce(error.receipt)
+                self._service.announce(error.receipt)
             raise
 
     async def abegin(self, data: Data, kind: type[S], *, require: Require[S] = None) -> "Run[S]":
@@ -168,13 +141,15 @@ class Guard:
 
     def outcome(self, issuer: str, id: str) -> str | None:
         """What came of a request: its receipt's outcome, "unknown", or None if never accepted."""
-        entry = self._store.entry(self.agent.id, issuer, id)
+        entry = self._service.store.entry(self.agent.id, issuer, id)
         if entry is None:
             return None
         return "unknown" if entry.receipt is None else str(decode(entry.receipt).body.outcome)
 
     def _attach_saved_receipt(self, error: Rejected) -> None:
-        entry = self._store.entry(self.agent.id, error.label.issuer or "", error.label.id or "")
+        entry = self._service.store.entry(
+            self.agent.id, error.label.issuer or "", error.label.id or ""
+        )
         if entry is None or entry.digest != error.first:  # an old nonce under another id
             return
         if entry.receipt is None:
@@ -187,112 +162,6 @@ class Guard:
             unknown.label = error.label
             raise unknown from None
         error.receipt = Envelope(entry.receipt)
-
-    def _announce(self, receipt: Envelope) -> None:
-        if self._on_receipt is not None:
-            self._on_receipt(receipt)
-
-
-class Run(Generic[S]):
-    """One accepted request, between `Guard.begin` and its receipt."""
-
-    def __init__(self, guard: Guard, request: Accepted[S]) -> None:
-        self.request = request
-        self._guard = guard
-        self._unfinished = [True]  # popped, so that two threads cannot both finish
-
-    @contextmanager
-    def active(self) -> Iterator[Accepted[S]]:
-        """Make `current_request()` give this request."""
-        token = _current.set(self.request)
-        try:
-            yield self.request
-        finally:
-            _current.reset(token)
-
-    def finish(
-        self,
-        outcome: Outcome,
-        *,
-        result: Any = None,
-        reason: str | None = None,
-        criteria: Mapping[str, bool] | None = None,
-        evidence: Mapping[str, Any] | None = None,
-    ) -> Reply:
-        """Sign the receipt, and keep it for retries. Only once: two receipts would conflict."""
-        guard, request, hashed = self._guard, self.request, result
-        try:
-            describe_result(result, None)
-        except (TypeError, ValueError):  # the work is done, so it gets its receipt regardless
-            hashed, reason = None, reason or f"the result, a {type(result).__name__}, has no digest"
-        salt = os.urandom(SALT_BYTES) if guard._salted and hashed is not None else None
-        try:
-            receipt = guard.agent.receipt(
-                request,
-                outcome,
-                result=hashed,
-                salt=salt,
-                reason=reason,
-                criteria=criteria,
-                evidence=evidence,
-            )
-        except Unavailable as error:  # which would say that nothing ran
-            hint = "the work was done, but its receipt could not be signed"
-            raise OutcomeUnknown(Code.DUPLICATE, hint, request.digest) from error
-        try:
-            self._unfinished.pop()
-        except IndexError:
-            raise ValueError("this run already has its receipt") from None
-        with suppress(Unavailable):  # the caller still gets it; a retry is told "unknown"
-            guard._store.keep_receipt(
-                guard.agent.id, request.issuer, request.id, request.digest, bytes(receipt)
-            )
-        try:
-            guard._announce(receipt)
-        except Unavailable as error:
-            unsaved = OutcomeUnknown(Code.DUPLICATE, "the work was done, but on_receipt failed")
-            unsaved.receipt = receipt
-            raise unsaved from error
-        return Reply(receipt, outcome, result, salt)
-
-    def fail(self, error: BaseException) -> Failed:
-        """Finish as a failure. Only the error's type is told, as its message may hold a secret."""
-        reason = type(error).__name__
-        return Failed(reason, self.finish("failure", reason=reason).receipt)
-
-    async def afinish(
-        self,
-        outcome: Outcome,
-        *,
-        result: Any = None,
-        reason: str | None = None,
-        criteria: Mapping[str, bool] | None = None,
-        evidence: Mapping[str, Any] | None = None,
-    ) -> Reply:
-        """`finish` in a worker thread, which carries on if the task is cancelled."""
-        finishing = asyncio.to_thread(
-            self.finish, outcome, result=result, reason=reason, criteria=criteria, evidence=evidence
-        )
-        return await asyncio.shield(finishing)
-
-    async def afail(self, error: BaseException) -> Failed:
-        """`fail` in a worker thread, which carries on if the task is cancelled."""
-        return await asyncio.shield(asyncio.to_thread(self.fail, error))
-
-
-async def started(beginning: Awaitable[Run[S]]) -> Run[S]:
-    """Await a run. A thread cannot be stopped, so one that it accepts too late gets a receipt."""
-    task = asyncio.ensure_future(beginning)
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.shield(_abandon(task))
-        raise
-
-
-async def _abandon(task: Awaitable[Run[Any]]) -> None:
-    with suppress(Exception):  # refused, so there is no run; the cancellation is what to report
-        await (await task).afinish("cancelled")
 
 
 def _action_of(function: Callable[..., Any], action: str | None) -> str:

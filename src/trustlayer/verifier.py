@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 from trustlayer import limits, log
@@ -253,6 +254,7 @@ class Verifier:
         return view
 
 
+@lru_cache
 def _live(kind: type[Statement]) -> frozenset[str]:
     names = LIVE_KINDS if kind is Statement else names_of(kind)
     if not names <= LIVE_KINDS:

@@ -28,7 +28,7 @@ class SecondParties:
         self, sources: Sequence[Source], found: Survey, trust: Trust, auditor: Auditor
     ) -> None:
         wanted = {kind for kind in (Contest.KIND, Resolution.KIND) if found.kinds[kind]}
-        updates = [inspect(update) for update in (*trust.updates, *found.updates)]
+        updates = [*map(inspect, trust.updates), *map(inspect, found.updates)]
         revocations = (u for u in updates if u.kind == Revocation.KIND)
         self.robbed = {u.issuer for u in revocations if u.body.delegation is None}
         disowning = self.robbed | {u.issuer for u in updates if getattr(u.body, "retires", None)}

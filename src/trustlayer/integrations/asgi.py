@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 
 from trustlayer.checks.verified import Verified
 from trustlayer.delegation.bodies import Call
-from trustlayer.enforcement import Guard, Outcome, Run, started
+from trustlayer.enforcement import Guard
 from trustlayer.envelope import cbor
 from trustlayer.errors import Code, Rejected, Unavailable
 from trustlayer.integrations.http_binding import (
@@ -20,6 +20,7 @@ from trustlayer.integrations.http_binding import (
     json_of,
     result_of,
 )
+from trustlayer.runs import Outcome, Run, started
 
 __all__ = ["GuardMiddleware"]
 

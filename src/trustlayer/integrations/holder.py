@@ -13,10 +13,11 @@ from typing import Any, TypeAlias
 from trustlayer.agent import Agent
 from trustlayer.delegation.bodies import Call, Delegation
 from trustlayer.delegation.scope import ScopeLike
-from trustlayer.enforcement import Guard, Outcome, Run, started
+from trustlayer.enforcement import Guard
 from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import ApprovalRequired, Code, Rejected, Unavailable
 from trustlayer.integrations.plain import plain
+from trustlayer.runs import Outcome, Run, started
 from trustlayer.signing import parse
 
 __all__ = ["Holder"]

@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from trustlayer.enforcement import Outcome
 from trustlayer.errors import ApprovalRequired, Code
 from trustlayer.extras import requires
 from trustlayer.integrations.holder import (
@@ -15,6 +14,7 @@ from trustlayer.integrations.holder import (
     approval_request,
     require_holder,
 )
+from trustlayer.runs import Outcome
 
 with requires("langchain"):
     from langchain.agents.middleware import AgentMiddleware

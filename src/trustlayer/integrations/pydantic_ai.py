@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from trustlayer import errors
-from trustlayer.enforcement import Outcome
 from trustlayer.extras import requires
 from trustlayer.integrations.holder import (
     Holder,
@@ -14,6 +13,7 @@ from trustlayer.integrations.holder import (
     approval_request,
     require_holder,
 )
+from trustlayer.runs import Outcome
 
 with requires("pydantic-ai"):
     from pydantic_ai import RunContext

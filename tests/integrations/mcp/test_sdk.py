@@ -445,7 +445,7 @@ async def test_the_services_own_fault_is_neither_told_nor_taken_for_a_refusal(fa
         raise fault("hunter2")
 
     site = Site()
-    site.guard._on_receipt = fail
+    site.guard._service = site.guard._service._replace(announce=fail)
     async with (
         over_http(site.server) as url,
         site.client(["pay", "crash"], url, {"mode": "legacy"}) as client,

@@ -11,10 +11,10 @@ from a2a.types import TaskState
 from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
 
 import trustlayer as tl
-from trustlayer.enforcement import Outcome
 from trustlayer.integrations.a2a import binding
 from trustlayer.integrations.a2a.admission import as_a2a_error
 from trustlayer.integrations.a2a.binding import URI
+from trustlayer.runs import Outcome
 
 _ENDINGS: dict[int, Outcome] = {
     TaskState.TASK_STATE_COMPLETED: "success",
