@@ -168,3 +168,29 @@ def test_a_file_that_cannot_grow_is_unavailable_and_recovers(world):
         world.accept(message) for message in messages
     ]  # on a new connection, without the limit
     assert again == ["replayed"] * len(codes) + ["ok"] * (100 - len(codes))
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["localhost:6379", "db.internal:5432/app", "u:hunter2@db/app", "Redis:/db", "postgres//db/app"],
+)
+def test_a_servers_address_does_not_become_a_file(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError) as caught:
+        tl.open_store(url)
+    assert "hunter2" not in str(caught.value)
+    for name in ("redis/gate.db", "postgres.db", "a@b/12:30.db", f"./{url}"):
+        tl.open_store(name).close()
+
+
+@pytest.mark.parametrize("loss", ["emptied", "restored"])
+def test_a_file_that_loses_writes_in_place_admits_no_replay(world, path, loss):
+    assert world.accept(world.call()) == "ok"
+    world.store.close()
+    backup, call = path.read_bytes(), world.call()
+    assert world.accept(call) == "ok"
+    world.store.close()
+    path.write_bytes(backup if loss == "restored" else b"")
+    for _ in range(2):
+        with pytest.raises(tl.Unavailable):
+            world.accept(call)

@@ -10,6 +10,7 @@ _URL = re.compile(
     r"(?P<scheme>[a-z+]+)://(?:(?P<user>[^@/?#]*)@)?(?P<place>[^@?#\s]*)(?:\?(?P<query>[^@#]*))?",
     re.IGNORECASE,
 )
+_HOST = r"(?:\[[^\]]*\]|[^:,\[\]]*)(?::[0-9]*)?"
 _OPTIONS: dict[str, Any] = {
     "durable": {"true": True, "false": False}.get,
     "timeout": float,
@@ -26,7 +27,7 @@ class Address:
             raise TypeError(f"a store's URL is a str, not {type(url).__name__}")
         # A driver would take part of a password with a bare @ or / for the host, and print it.
         parts = _URL.fullmatch(url) if url.isprintable() else None
-        if not parts or parts["scheme"].lower() not in schemes:
+        if not parts or parts["scheme"].lower() not in schemes or _has_stray_password(parts):
             raise ValueError(
                 f"expected {schemes[0]}://USER:PASSWORD@HOST:PORT/DATABASE, "
                 "with any @ / ? or # inside a part percent-encoded"
@@ -56,6 +57,15 @@ class Address:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return printable(" ".join(text.split()))
+
+
+def _has_stray_password(parts: re.Match[str]) -> bool:
+    """Whether a mistyped @, ? or & has left a password where it would be shown."""
+    hosts = parts["place"].partition("/")[0].split(",")
+    values = [pair.partition("=")[2] for pair in (parts["query"] or "").split("&")]
+    return not all(re.fullmatch(_HOST, host) for host in hosts) or any(
+        "password=" in text.lower() for text in (parts["place"], *values)
+    )
 
 
 def _option(name: str, text: str) -> Any:

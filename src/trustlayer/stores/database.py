@@ -42,8 +42,10 @@ class Database:
             with suppress(FileExistsError):
                 os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
             self._identity = self._identify()
+        self._may_create = True
         with self.transaction(write=False):
             pass
+        self._may_create = False  # tables that are missing later were lost
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
@@ -90,6 +92,10 @@ class Database:
         )
         try:
             is_new = self._is_new(connection, deadline)  # first: a stranger's file stays untouched
+            if is_new and not self._may_create:
+                raise self._unavailable(
+                    "its file was emptied; restore it, or restart to begin anew"
+                )
             _persist(connection, "PRAGMA journal_mode = WAL", deadline)
             connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
             connection.execute(f"PRAGMA cache_size = -{self._schema.cache_kib}")

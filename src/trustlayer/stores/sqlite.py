@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-from trustlayer.errors import Code
+from trustlayer.errors import Code, Unavailable
 from trustlayer.guards.files import StrPath
 from trustlayer.identity.facts import Fact
 from trustlayer.limits import RETENTION
@@ -76,6 +76,7 @@ class SqliteStore(Store):
     ) -> None:
         self._room = Room.of(capacity, share)
         self._database = Database(path, SCHEMA, durable=durable, timeout=timeout)
+        self._latest: dict[str, Claim] = {}  # by audience, what this process last recorded
 
     def admit(self, claim: Claim, *, record: bool = True) -> Refusal | None:
         return raising(self._judge(claim.audience, [claim], record)[0])
@@ -87,7 +88,17 @@ class SqliteStore(Store):
         # A claim that finds no room still commits its purge, or a full store could stay full.
         with self._database.transaction(write=record) as sql:
             book = _Book(sql, audience, create=record)
-            return [verdict_of(book.admit, claim, self._room, record) for claim in claims]
+            # A backup that is restored into the same file would let all since then in again.
+            if (latest := self._latest.get(audience)) and book.has_lost(latest):
+                raise Unavailable(
+                    "the store has lost what this process recorded there; "
+                    "see docs/stores.md on starting over, and restart this process"
+                )
+            verdicts = [verdict_of(book.admit, claim, self._room, record) for claim in claims]
+        for claim, verdict in zip(claims, verdicts, strict=True):
+            if record and verdict is None:
+                self._latest[audience] = claim
+        return verdicts
 
     def learn(self, audience: str, facts: Sequence[Fact]) -> None:
         with self._database.transaction(write=True) as sql:
@@ -170,6 +181,14 @@ class _Book:
             self._record(claim)
             self.use(claim.payer, needed)
         return None
+
+    def has_lost(self, recorded: Claim) -> bool:
+        if recorded.expires <= self.horizon:  # it may have been purged
+            return False
+        query = "SELECT 1 FROM entries WHERE nonce = ? AND issuer = ? AND book = ?"
+        return not self.sql.execute(
+            query, (recorded.nonce, recorded.issuer, self.number)
+        ).fetchall()
 
     def spent(self, key: bytes) -> int | None:
         return self._value("SELECT spent FROM counters WHERE key = ? AND book = ?", key)
