@@ -88,3 +88,13 @@ def test_what_cannot_be_attached(town):
     (town.home / "held.txt").write_text("held")
     assert town.code(town.box(".").send, "web", "See", attachments=["state/held.txt"]) == "outside"
     assert town.web.inbox().items == []
+
+
+def test_names_that_could_not_both_be_released_are_refused(town):
+    for name in ("a/x.txt", "b/X.txt"):
+        (town.folder(f"code/api/{name[0]}") / name[2:]).write_text("same")
+    assert town.code(town.api.send, "web", "See", attachments=["a/x.txt", "b/X.txt"]) == "invalid"
+
+
+def test_the_filter_reads_between_zero_bytes(town, token):
+    assert town.code(attach, town, data=f"login\0{token}\0".encode()) == "secret"

@@ -117,7 +117,7 @@ def serve_command(home: str | None, project: str | None) -> None:
     from trustlayer.mailbox.server import serve
 
     office = _office(home)
-    serve(office, office.find(project, enrol=True))
+    serve(office, office.enrol(office.find(project, enrol=True).folder))
 
 
 def _post(

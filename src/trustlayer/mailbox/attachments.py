@@ -30,10 +30,13 @@ def screen(home: Home, project: Project, paths: Sequence[str]) -> list[tuple[str
             if source.is_relative_to(home.path):
                 raise MailError("outside", "the mailbox's own files cannot be attached")
             data = _bytes_of(source, held)
-            # Without its zero bytes, UTF-16 shows its secrets too.
-            text = data.replace(b"\0", b"").decode(errors="replace").lstrip("\ufffd\ufeff")
-            require_no_secret(f"the attachment {quote(held.name)}", text)
-            if passed.setdefault(held.name, data) != data:
+            # Without its zero bytes, UTF-16 shows its secrets too; but they may also part words.
+            for form in dict.fromkeys(data.replace(b"\0", gap) for gap in (b"", b" ")):
+                text = form.decode(errors="replace").lstrip("\ufffd\ufeff")
+                require_no_secret(f"the attachment {quote(held.name)}", text)
+            # The quarantine releases only one of two names that differ by case.
+            is_twin = any(n != held.name and n.lower() == held.name.lower() for n in passed)
+            if is_twin or passed.setdefault(held.name, data) != data:
                 raise MailError("invalid", f"two attachments are called {quote(held.name)}")
     return list(passed.items())
 

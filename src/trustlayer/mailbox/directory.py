@@ -51,6 +51,11 @@ def key_of(folder: Path) -> str:
     return hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
 
 
+def whereabouts(folder: Path) -> str:
+    """For text outside a frame, where a path is left out unless it is as plain as an address."""
+    return f" in {folder}" if re.fullmatch(r"[\w./-]{1,120}", str(folder), re.ASCII) else ""
+
+
 def real_folder(path: StrPath) -> Path:
     folder = Path(os.path.realpath(full_path(path)))
     if not os.path.isdir(folder):
@@ -86,9 +91,9 @@ def folder_named(name: str, projects: Collection[Project], beside: Path | None) 
         sibling = real_folder(sibling)
         is_address = any(_folded(address) == bare for address in choices.values())
         if not is_address and all(project.folder != sibling for project in projects):
-            choices[sibling] = "not opened yet"
+            choices[sibling] = f"{quote(f'../{name}')}, not opened yet"
     if len(choices) > 1:
-        options = "; ".join(f"{quote(str(path))} ({label})" for path, label in choices.items())
+        options = "; ".join(f"{label}{whereabouts(path)}" for path, label in choices.items())
         raise MailError("ambiguous", f"folders share that name; give an address or path: {options}")
     if not choices:
         known = ", ".join(project.address for project in listed[:20]) or "none"

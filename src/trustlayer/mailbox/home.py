@@ -68,6 +68,10 @@ class Home:
             agent.rotate(overlap=3600)
         return agent
 
+    def unopened(self, key: str) -> Path:
+        """An empty file, which is there while nothing but mail has enrolled the project."""
+        return self.path / "keys" / key / "unopened"
+
     def trust(self) -> tl.Trust:
         """Its roots are the people who may release attachments, and its updates are current."""
         trust = tl.Trust()

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from trustlayer.guards import Refused, find_secrets
+from trustlayer.display import printable
+from trustlayer.guards import Refused, find_secrets, frame
 
 Kind: TypeAlias = Literal[
     "note", "question", "work", "answer", "status", "done", "blocked", "close"
@@ -19,6 +20,7 @@ M = TypeVar("M", bound=BaseModel)
 
 # Over all fields. One message must fit in what a host lets a tool return.
 CHARACTERS = 20_000
+FRAMED_CHARACTERS = 22_000
 
 FIRST: dict[str, State] = {"note": "open", "question": "asked", "work": "working"}
 ENDED = ("done", "closed")
@@ -135,6 +137,14 @@ def require_sendable(draft: Opening | Reply) -> None:
     texts = list(_texts(draft))
     if sum(len(text) for _, text in texts) > CHARACTERS:
         raise MailError("too-large", f"a message holds {CHARACTERS} characters; attach a file")
+    # A host would cut off the end of the frame, and the ref by which to get past this message.
+    shown = "\n".join(text if field == "text" else printable(text) for field, text in texts)
+    if len(frame(shown)) > FRAMED_CHARACTERS:
+        raise MailError(
+            "too-large",
+            f"with a bar on each line and its escapes, it is over {FRAMED_CHARACTERS} characters; "
+            "attach a file",
+        )
     for field, text in texts:
         require_no_secret(field, text)
     if not draft.text.strip() and draft.kind != "close":

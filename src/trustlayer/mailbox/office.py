@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -70,11 +70,17 @@ class Office:
 
     def enrol(self, folder: StrPath) -> Project:
         """Give a folder its keys, unless it has them."""
-        path = directory.real_folder(folder)
+        return self._enrol(directory.real_folder(folder), opened=True)
+
+    def _enrol(self, path: Path, *, opened: bool) -> Project:
         key = directory.key_of(path)
         ids = [self.home.agent(key, origin, create=True).id for origin in ORIGINS]
         project = Project(path, ids[0], ids[1])
+        if opened:
+            self.home.unopened(key).unlink(missing_ok=True)
         if self.examiner().projects.get(key) != project:
+            if not opened:
+                self.home.unopened(key).touch(0o600)
             self._register(project, listed=True)
         return project
 
@@ -96,6 +102,10 @@ class Office:
             listed=listed,
         )
         with self.database.transaction(write=True) as db:
+            # An address is short enough for a path with the same one to be found by trial.
+            twin = "SELECT 1 FROM projects WHERE substr(key, 1, 8) = ? AND key != ?"
+            if db.execute(twin, (project.key[:8], project.key)).fetchone():
+                raise MailError("ambiguous", "another folder has that address; rename this one")
             db.execute(
                 "INSERT INTO projects (key, card) VALUES (?, ?) "
                 "ON CONFLICT (key) DO UPDATE SET card = excluded.card",
@@ -108,16 +118,31 @@ class Office:
         """The project with this name, address or path; without one, the one that we are in."""
         projects = self.examiner().projects
         if name is None:
-            folder = directory.around(directory.real_folder("."), projects.values())
+            folder = self._around(directory.real_folder("."), projects.values())
         else:
             near = beside.folder if beside else None
             folder = directory.folder_named(name, projects.values(), near)
         project = projects.get(directory.key_of(folder))
         if project and (project.listed or not enrol):
             return project
-        if enrol:
-            return self.enrol(folder)
-        raise MailError("unknown-project", "that folder has no mailbox: trustlayer mailbox enrol")
+        if not enrol:
+            raise MailError(
+                "unknown-project", "that folder has no mailbox: trustlayer mailbox enrol"
+            )
+        # Or a sender could split a project, and whoever worked in that part would miss its mail.
+        outer = projects.get(directory.key_of(self._around(folder, projects.values())))
+        if beside and outer and outer.listed:
+            raise MailError(
+                "unknown-project",
+                f"that folder is part of {outer.address}: write to that, or enrol the folder first",
+            )
+        return self._enrol(folder, opened=False)
+
+    def _around(self, start: Path, projects: Iterable[Project]) -> Path:
+        # Or mail to ".." would make one project of its neighbours, each able to attach the others'
+        # files and read their mail.
+        near = (p for p in projects if p.folder == start or not self.home.unopened(p.key).exists())
+        return directory.around(start, near)
 
     def listings(self) -> list[Listing]:
         """Each project, with its running servers and what it last said that it was doing."""

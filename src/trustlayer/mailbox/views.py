@@ -6,7 +6,7 @@ from collections.abc import Callable
 from trustlayer.display import moment, printable, quote
 from trustlayer.guards import frame
 from trustlayer.mailbox.box import Page, Sent
-from trustlayer.mailbox.directory import Project
+from trustlayer.mailbox.directory import Project, whereabouts
 from trustlayer.mailbox.office import Listing
 from trustlayer.mailbox.records import Damaged, Mail
 
@@ -111,7 +111,7 @@ def sent(result: Sent) -> str:
     if result.repeated:
         return f"{mail.ref}  sent before under this id, and not again; it is {status(mail)}"
     is_first = mail.ref == mail.letter.thread  # when a name was taken to mean a folder
-    where = f" in {quote(str(mail.recipient.folder))}" if is_first else ""
+    where = whereabouts(mail.recipient.folder) if is_first else ""
     return (
         f"{mail.ref}  sent to {mail.recipient.address}{where}; "
         f"thread {mail.letter.thread} is {mail.letter.state}"
