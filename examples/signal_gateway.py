@@ -14,12 +14,11 @@ import tempfile
 import time
 import uuid
 from contextlib import suppress
-from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 import trustlayer as tl
 from trustlayer.guards import Quarantine, Refused, find_secrets, frame, same_sender
-from trustlayer.guards.files import write_atomically
+from trustlayer.guards.files import full_path, write_atomically
 
 MARK = "[agent] "  # starts every reply, so that an echo is known even across a restart
 FRESH = 600  # seconds for which a note may start a job
@@ -229,7 +228,7 @@ def main():
     add("--agent", required=True, help="the id of the agent that gets them")
     add("--service", required=True, help="the id of the service where they hold")
     add("--scope", required=True, help="a scope file: all that a grant allows")
-    add("--state", required=True, type=Path, help="a folder for the gateway alone")
+    add("--state", required=True, type=full_path, help="a folder for the gateway alone")
     add("--timeout", type=int, default=300, help="seconds for a job and for its grant")
     add("--signal-cli", default="signal-cli", help="the program")
     add("--attachments", default="~/.local/share/signal-cli/attachments", help="where it saves")

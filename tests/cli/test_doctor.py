@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import trustlayer as tl
+from trustlayer.mailbox import Office
 
 DAY = 86400
 
@@ -156,3 +157,24 @@ def test_checking_nothing_is_never_success(run):
     os.symlink("loop", "loop")
     for path in ("absent", "empty", "pipe", "loop"):
         assert "OK" in run("doctor", "worker", path, expect=2).stdout
+
+
+@pytest.mark.parametrize("named", [None, ".", "mail.db"])
+@pytest.mark.parametrize(("part", "mode"), [(".", 0o755), (".", 0o710), ("quarantine", 0o770)])
+def test_what_the_mailbox_refuses_is_a_fault(run, mailbox, named, part, mode):
+    paths = [mailbox / named] if named else []
+    with Office():  # open, so that its header may be in the log alone
+        (mailbox / "quarantine").mkdir(mode=0o700)
+        os.chmod(mailbox / part, mode)
+        assert len(mend(run("doctor", *paths, expect=1))) == 1
+    run("doctor", *paths, expect=0)
+    run("mailbox", "projects", expect=0)
+
+
+def test_a_mailbox_that_has_no_mail_yet_is_checked(run, mailbox):
+    mailbox.mkdir()
+    (mailbox / "trust.toml").touch(0o600)
+    os.chmod(mailbox, 0o755)
+    run("mailbox", "projects", expect=2)
+    mend(run("doctor", expect=1))
+    run("mailbox", "projects", expect=0)

@@ -191,3 +191,10 @@ def test_the_guards_load_only_when_used():
     assert not {f"trustlayer.guards.{m}" for m in ("leaks", "quarantine", "framing")} & set(loaded)
     assert all(getattr(guards, name) for name in guards.__all__)
     assert not hasattr(guards, "absent")
+
+
+@pytest.mark.parametrize("colour", ["\x1b[32m", "\x1b[1;38;5;208m", "\x1b[01;31m\x1b[K"])
+def test_a_terminals_colours_hide_nothing(colour):
+    value = drawn(ALNUM, 36)
+    assert found(f"{colour}ghp_{value}\x1b[0m") == [("github-token", f"ghp_{value}")]
+    assert found(f"{colour}API_KEY\x1b[0m={colour}{value}\x1b[0m") == [("assignment", value)]

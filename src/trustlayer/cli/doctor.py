@@ -29,7 +29,8 @@ _ONLY_WARNINGS = 3
 _DEPTH = 4
 _SKIPPED = {".git", ".venv", "__pycache__", "node_modules", "site-packages"}
 _SQLITE = b"SQLite format 3\0"
-_OUR_HEADER = re.compile(re.escape(_SQLITE) + b".{52}TL", re.DOTALL)
+_OUR_HEADER = re.compile(re.escape(_SQLITE) + b".{52}(TL..)", re.DOTALL)
+_MAILBOX = b"TLMB"
 _BESIDE_A_DATABASE = ("-wal", "-shm", "-journal")
 
 
@@ -74,6 +75,10 @@ def doctor_command(paths: tuple[str, ...], trust_file: str | None, within: int) 
         if paths and not targets:
             unchecked.append(OSError(f"found no agent or store in {_shown(start)}"))
         checks = {path: _examine(path, within) for path in targets} | checks
+    if not paths:  # the mailbox refuses an open folder even before it has put a database there
+        for home in _usual_places()[1:]:
+            if not (home / "mail.db").exists():
+                checks[home] = _mailbox(home)
     if not checks and not unchecked:
         raise ValueError("found no agent or store here; name its folder or file")
     for path, check in sorted(checks.items()):
@@ -117,7 +122,7 @@ def _find(start: Path, unchecked: list[OSError]) -> Iterator[Path]:
                     # Other programs have an agent.json too.
                     if ROOT_FILE in names or b'"credential": "tl1' in _head(here / name):
                         yield here
-                elif _is_our_database(here / name):
+                elif _application_id(here / name):
                     yield here / name
             except OSError as error:
                 if name == AGENT_FILE or name.endswith((".db", ".sqlite", ".sqlite3")):
@@ -131,11 +136,15 @@ def _head(path: Path, size: int = 72) -> bytes:
         return file.read(size)
 
 
-def _is_our_database(path: Path) -> bool:
+def _application_id(path: Path) -> bytes | None:
+    """Which of our databases this is, if any."""
     if not (head := _head(path)).startswith(_SQLITE):
-        return False
+        return None
     # Until its first checkpoint, a new database has its application id only in the log.
-    return any(map(_OUR_HEADER.search, (head, _head(Path(f"{path.resolve()}-wal"), 2**18))))
+    found = _OUR_HEADER.search(head) or _OUR_HEADER.search(
+        _head(Path(f"{path.resolve()}-wal"), 2**18)
+    )
+    return found[1] if found else None
 
 
 def _examine(path: Path, within: int) -> Iterator[_Fault]:
@@ -160,6 +169,15 @@ def _examine(path: Path, within: int) -> Iterator[_Fault]:
             )
         for file in _journals(real):
             yield from _reach(file, secret=True)
+        if _application_id(path) == _MAILBOX:
+            yield from _mailbox(path.parent)
+
+
+def _mailbox(home: Path) -> Iterator[_Fault]:
+    yield from _reach(home, secret=True)
+    for part in sorted(home.iterdir()):
+        if part.is_dir() or part.name == "trust.toml":
+            yield from _reach(part, secret=False)
 
 
 def _journals(path: Path) -> list[Path]:
@@ -193,7 +211,7 @@ def _access(path: Path, *, secret: bool, sticky_is_safe: bool) -> Iterator[_Faul
             f"run doctor as the user that needs it, or: sudo chown {os.geteuid()} {_word(path)}",
         )
     if secret and mode & 0o077:
-        fault, change = "open", "600"
+        fault, change = "open", "700" if stat.S_ISDIR(status.st_mode) else "600"
     elif mode & 0o022 and not (sticky_is_safe and mode & stat.S_ISVTX):
         fault, change = "write to", "go-w"
     else:

@@ -71,6 +71,9 @@ _ASSIGNMENT = (
     r"""(?:b?\\?(?P<quote>["'`]))?(?P<value>(?(quote)[^\s"'`\\]|[^\s"'`\\,;&]){8,}+)"""
 )
 
+# In a pasted log, the letter that ends a colour would join the start of a token.
+_COLOUR = r"\x1b\[[0-9;:]{0,40}+[A-Za-z]"
+
 _Judge = Callable[[re.Match[str]], bool]
 
 
@@ -81,6 +84,7 @@ def find_secrets(text: str) -> list[Finding]:
     """
     if not isinstance(text, str):
         raise TypeError(f"find_secrets takes text, not {type(text).__name__}: decode it first")
+    text = re.sub(_COLOUR, lambda match: " " * len(match[0]), text)
     findings: list[Finding] = []
     line, counted, covered = 1, 0, 0
     for start, _, end, rule in sorted(_candidates(text)):
