@@ -6,6 +6,7 @@ After adding something public, write the file again with: python tests/test_surf
 import ast
 import enum
 import inspect
+import os
 import re
 import textwrap
 from pathlib import Path
@@ -18,6 +19,8 @@ import trustlayer as tl
 from trustlayer.cli import main
 
 from support import need
+
+os.environ["OTEL_INSTRUMENTATION_A2A_SDK_ENABLED"] = "false"  # or importing the SDK warns
 
 PINNED = Path(__file__).parent / "frozen" / "surface.txt"
 

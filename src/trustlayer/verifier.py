@@ -110,10 +110,11 @@ class Verifier:
         """
         if isinstance(envelopes, str | bytes | Envelope):
             raise TypeError("accept_all takes a list of envelopes")
-        names, now = _live(kind), read_clock(self._clock)
+        names, batch = _live(kind), list(envelopes)
+        now = read_clock(self._clock)  # only now: a generator may have been slow
         results: dict[int, Accepted[S] | Rejected | Unavailable] = {}
         waiting: dict[int, Reading] = {}
-        for position, data in enumerate(envelopes):
+        for position, data in enumerate(batch):
             try:
                 waiting[position] = read(data, names, self._cache.proofs)
                 # Now, so that the next envelope finds these proofs in the cache.
@@ -122,7 +123,14 @@ class Verifier:
                 results[position] = _report("accept", error, waiting.pop(position, None), now)
         idle = 0
         while waiting:
-            settled = self._admit_all(waiting, now, require)
+            try:
+                settled = self._admit_all(waiting, now, require)
+            except Exception as error:
+                if not any(isinstance(result, Accepted) for result in results.values()):
+                    raise
+                # What an earlier round recorded is spent, so the caller must still get it.
+                stopped = Unavailable(f"the batch was stopped by a {type(error).__name__}")
+                settled = dict.fromkeys(waiting, stopped)
             if not settled and (idle := idle + 1) == _ATTEMPTS:
                 settled = {position: Unavailable(_UNSETTLED) for position in waiting}
             for position, fault in settled.items():

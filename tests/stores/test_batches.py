@@ -56,3 +56,30 @@ def test_a_store_that_is_down_accepts_none_and_keeps_other_verdicts(tmp_path):
     assert codes(world.gate.accept_all([world.call(), "oops"], tl.Call)) == ["down", "malformed"]
     with pytest.raises(TypeError):
         world.gate.accept_all(str(world.call()), tl.Call)
+
+
+def test_a_slow_source_is_judged_by_the_time_at_its_end():
+    world = World()
+
+    def slowly():
+        yield world.message()
+        world.clock.now += 1000
+        yield world.message()
+
+    assert codes(world.gate.accept_all(slowly(), tl.Message)) == ["expired", "ok"]
+
+
+def test_a_fault_in_a_later_round_does_not_lose_what_was_accepted():
+    world, seen = World(), []
+
+    def fails_when_asked_again(request):
+        if request.id in seen:
+            raise KeyError(request.id)
+        seen.append(request.id)
+
+    world.owner.rotate()  # which the first teaches, so that the second is judged twice
+    batch = [world.message(), world.message()]
+    results = world.gate.accept_all(batch, tl.Message, require=fails_when_asked_again)
+    assert codes(results) == ["ok", "down"]
+    with pytest.raises(KeyError):
+        world.gate.accept_all(batch[1:], tl.Message, require=fails_when_asked_again)

@@ -1,7 +1,8 @@
 """Defences for the edges of a program."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from trustlayer.extras import on_first_use
 
 if TYPE_CHECKING:
     from trustlayer.guards.framing import frame
@@ -9,6 +10,18 @@ if TYPE_CHECKING:
     from trustlayer.guards.quarantine import DEFAULT_NAMES, PROMOTE, Held, Quarantine, Refused
     from trustlayer.guards.redaction import Redact
     from trustlayer.guards.senders import same_sender
+else:
+    # `verify` passes through this package and needs none of these.
+    __getattr__, __dir__ = on_first_use(
+        globals(),
+        {
+            "framing": "frame",
+            "leaks": "Finding find_secrets",
+            "quarantine": "DEFAULT_NAMES PROMOTE Held Quarantine Refused",
+            "redaction": "Redact",
+            "senders": "same_sender",
+        },
+    )
 
 __all__ = [
     "DEFAULT_NAMES",
@@ -22,23 +35,3 @@ __all__ = [
     "frame",
     "same_sender",
 ]
-
-# Imported on first use, because `verify` passes through this package and needs none of them.
-_MODULES = {
-    "framing": ("frame",),
-    "leaks": ("Finding", "find_secrets"),
-    "quarantine": ("DEFAULT_NAMES", "PROMOTE", "Held", "Quarantine", "Refused"),
-    "redaction": ("Redact",),
-    "senders": ("same_sender",),
-}
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
