@@ -22,12 +22,13 @@ ANYONE = tl.Trust(strangers=True)
 
 
 @contextmanager
-def serving(listener, app, lifespan="off"):
-    server = uvicorn.Server(
-        uvicorn.Config(
-            app, log_config=None, lifespan=lifespan, ws="none", timeout_graceful_shutdown=5
-        )
+def serving(listener, app, lifespan="off", tls=None):
+    config = uvicorn.Config(
+        app, log_config=None, lifespan=lifespan, ws="none", timeout_graceful_shutdown=5
     )
+    config.load()
+    config.ssl = tls
+    server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],))
     thread.start()
     try:
@@ -81,8 +82,8 @@ class Post:
         self.relay = self.replica(**options)
         self.app = parts.relay_app(self.relay)
 
-    def client(self, agent, trust=ANYONE):
-        client = parts.RelayClient(self.url, agent, trust, tl.MemoryStore())
+    def client(self, agent, trust=ANYONE, **options):
+        client = parts.RelayClient(self.url, agent, trust, tl.MemoryStore(), **options)
         return self.cleanup.enter_context(client)
 
     def send(self, content="hello", **options):

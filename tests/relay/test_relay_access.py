@@ -247,3 +247,47 @@ def test_addresses_and_limits_are_checked():
         with pytest.raises(ValueError):
             RelayLimits(**limits)
     assert outcome(protocol.Mail.from_json, json.dumps([1])) == "malformed"
+
+
+@pytest.mark.parametrize("how", ["announce", "send", "remove_callback"])
+def test_a_box_follows_its_owners_rotation_however_the_relay_hears_of_it(post, how):
+    post.start().alice.enable_mail()
+    post.sender.register()
+    old, new = post.bob.credential, post.bob.rotate(overlap=0)
+    if how == "announce":
+        post.box.announce(new)
+    elif how == "send":
+        post.box.message(post.alice.id, "write back")
+    else:
+        post.box.remove_callback()
+    post.sender.announce(old)
+    assert outcome(post.send) == "ok"
+    assert post.read() == ["hello"]
+
+
+@pytest.mark.parametrize("end", ["expired", "key-revoked"])
+def test_a_grant_that_ends_during_the_upload_stores_nothing(post, end):
+    grant = post.start().relay.admit_grant(post.grant(ttl=10))
+    if end == "expired":
+        post.clock.now += 10
+    else:
+        post.box.announce(post.alice.revoke_key(1))
+    assert outcome(post.relay.deposit, grant, b"sealed") == end
+    assert post.box.fetch() == []
+
+
+def test_only_a_later_key_that_is_in_force_is_taken_from_an_announcement(post):
+    first = post.start().bob.credential
+    post.clock.now += 10
+    post.sender.announce(post.bob.replica().credential)
+    post.bob.rotate(overlap=3600)
+    post.sender.announce(post.bob.revoke_key(2))
+    post.sender.announce(post.bob.credential)
+    assert post.relay._storage.box(post.bob.id, post.clock.now).credential == bytes(first)
+
+
+def test_a_message_that_is_sent_again_under_its_id_is_accepted_once(post):
+    post.start().send(id="order-7")
+    post.send(id="order-7")
+    codes = [outcome(post.box.accept, mail, tl.Message) for mail in post.box.fetch()]
+    assert codes == ["ok", "duplicate"]

@@ -129,3 +129,22 @@ def test_the_example_runs(tmp_path):
         "seller: a second copy is replayed",
         "seller: 0 left in the box",
     ]
+
+
+def test_the_manuals_first_loop_gets_past_mail_that_cannot_be_opened(tmp_path, run):
+    page = (ROOT / "docs" / "relay.md").read_text()
+    sending, _, loop = page.split("```py\n")[1].split("```")[0].partition("def handle")
+    for command in ("init seller", "init buyer", "relay enable --as seller"):
+        run(*command.split(), expect=0)
+    got = []
+    with served(tmp_path) as (_, url):
+        names = {"act_on": got.append}
+        exec(sending.replace("http://127.0.0.1:8750", url), names)
+        inbox, outbox, seller = names["inbox"], names["outbox"], names["seller"].id
+        with inbox, outbox, inbox.verifier._store, outbox.verifier._store:
+            grant = outbox._ask("grant", recipient=seller, interaction="a", ttl=60)["grant"]
+            for junk in (b"\x01" * 2000, b"\x02" * 2000):
+                outbox._post("mail", junk, authorization=f"Bearer {grant}")
+            outbox.message(seller, "and plums")
+            exec(f"def handle{loop}", names)
+            assert (got, inbox.fetch()) == (["40 crates of pears", "and plums"], [])

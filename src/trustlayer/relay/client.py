@@ -3,7 +3,6 @@
 import json
 import re
 import ssl
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Self, TypeVar
@@ -15,19 +14,17 @@ from trustlayer.display import printable
 from trustlayer.envelope.statement import Statement
 from trustlayer.envelope.wire import Data, Envelope
 from trustlayer.errors import Code, Rejected, Unavailable
-from trustlayer.extras import requires
 from trustlayer.identity.keys import require_id
 from trustlayer.relay import protocol
 from trustlayer.relay.faults import Fault, RequestFailed
+from trustlayer.relay.line import Line, NoAnswer
+from trustlayer.relay.outbound import Response, _tls_context
 from trustlayer.relay.protocol import MAIL_TTL, Busy, Mail
 from trustlayer.relay.sealed import advertised_key, open_mail, recipient_of, seal_mail
 from trustlayer.signing import parse
 from trustlayer.stores.contract import Store
 from trustlayer.times import Duration, duration, read_clock
 from trustlayer.verifier import Verifier
-
-with requires("relay"):
-    import httpx
 
 S = TypeVar("S", bound=Statement)
 
@@ -63,12 +60,12 @@ class RelayClient:
             version=lambda: agent.version,
         )  # fmt: skip
         if tls is None and self.url.startswith("https:"):
-            tls = ssl.create_default_context()
+            tls = _tls_context(None)
         tls = tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loopback needs no roots loaded
-        self._http = httpx.Client(verify=tls, trust_env=False)
+        self._line = Line(tls)
 
     def close(self) -> None:
-        self._http.close()
+        self._line.close()
 
     def __enter__(self) -> Self:
         return self
@@ -107,7 +104,10 @@ class RelayClient:
         self._post("updates", bytes(Envelope(update)))
 
     def message(self, to: str, content: Any, *, interaction: str = "default", **more: Any) -> str:
-        """Sign a message that lasts the whole wait, and send it. `more` is for `Agent.message`."""
+        """Sign a message that lasts the whole wait, and send it. `more` is for `Agent.message`.
+
+        To be able to try again after `Unavailable`, give an `id`: a second copy is `duplicate`.
+        """
         envelope = self._agent.message(to, content, **{"ttl": MAIL_TTL, **more})
         return self.send(envelope, interaction=interaction)
 
@@ -142,7 +142,8 @@ class RelayClient:
         """
         if (seconds := duration(wait, "wait")) > protocol.LONGEST_WAIT:
             raise ValueError(f"wait is at most {protocol.LONGEST_WAIT} seconds")
-        items = self._ask("fetch", after=after.position if after else 0, wait=seconds).get("mail")
+        position = 0 if after is None else _require_mail(after).position
+        items = self._ask("fetch", after=position, wait=seconds).get("mail")
         if isinstance(items, list):
             with suppress(Rejected):
                 return [Mail.from_json(item) for item in items]
@@ -150,9 +151,9 @@ class RelayClient:
 
     def open(self, mail: Mail) -> Envelope:
         """The envelope inside, not yet verified. Raises `Rejected`, or `UnknownMailKey`."""
-        if mail.sealed is None:
+        if (sealed := _require_mail(mail).sealed) is None:
             raise Rejected(Code.BAD_SIGNATURE, "the relay found its copy of this mail altered")
-        return open_mail(self._agent, mail.sealed, sender=mail.sender, interaction=mail.interaction)
+        return open_mail(self._agent, sealed, sender=mail.sender, interaction=mail.interaction)
 
     def accept(self, mail: Mail, kind: type[S]) -> Accepted[S]:
         """Open mail and accept what is inside, once, by our own clock. Then `acknowledge` it."""
@@ -172,37 +173,30 @@ class RelayClient:
 
     def _post(self, path: str, body: bytes, wait: int = 0, **headers: str) -> dict[str, Any]:
         headers |= {"content-type": "application/octet-stream", "accept-encoding": "identity"}
-        url, patience, data = f"{self.url}/v1/{path}", self._timeout + wait, bytearray()
-        deadline = time.monotonic() + patience
+        url, patience = f"{self.url}/v1/{path}", self._timeout + wait
         try:
-            with self._http.stream(
-                "POST", url, content=body, headers=headers, timeout=patience
-            ) as response:
-                for chunk in response.iter_raw():  # never decompressed, so the cap is the cost
-                    data += chunk
-                    if len(data) > _ANSWER_BYTES or time.monotonic() > deadline:
-                        raise self._unavailable("its answer is too large or too slow")
-        except httpx.HTTPError as error:
-            raise self._unavailable(f"{type(error).__name__}: {_shown(error)}") from None
+            response = self._line.post(url, headers, body, patience, _ANSWER_BYTES)
+        except NoAnswer as error:
+            raise self._unavailable(_shown(error)) from None
         answer = None
         with suppress(ValueError, RecursionError):
-            answer = json.loads(data)
+            answer = json.loads(response.body)
         if not isinstance(answer, dict):
-            raise self._unavailable(f"it answered {response.status_code}, and not as a relay does")
-        if response.status_code != 200:
+            raise self._unavailable(f"it answered {response.status}, and not as a relay does")
+        if response.status != 200:
             raise self._refusal(answer, response)
         return answer
 
-    def _refusal(self, answer: dict[str, Any], response: httpx.Response) -> Exception:
+    def _refusal(self, answer: dict[str, Any], response: Response) -> Exception:
         code, hint = answer.get("code"), f"the relay says: {_shown(answer.get('hint'))}"
-        if response.status_code == 429:
+        if response.status == 429:
             stated = response.headers.get("retry-after", "")
             return Busy(hint, min(int(stated), 3600) if re.fullmatch("[0-9]{1,9}", stated) else 60)
-        if response.status_code == 422 and code in list(Fault):
+        if response.status == 422 and code in list(Fault):
             return RequestFailed(Fault(code), hint)
-        if response.status_code < 500 and code in list(Code):
+        if response.status < 500 and code in list(Code):
             return Rejected(Code(code), hint)
-        return self._unavailable(f"{response.status_code}; {hint}")
+        return self._unavailable(f"{response.status}; {hint}")
 
     def _text(self, answer: dict[str, Any], name: str, pattern: str) -> str:
         if isinstance(text := answer.get(name), str) and re.fullmatch(pattern, text):
@@ -211,6 +205,12 @@ class RelayClient:
 
     def _unavailable(self, reason: str) -> Unavailable:
         return Unavailable(f"cannot use the relay {self.url}: {reason}")
+
+
+def _require_mail(mail: Mail) -> Mail:
+    if not isinstance(mail, Mail):
+        raise TypeError(f"expected one Mail, not {type(mail).__name__}")
+    return mail
 
 
 def _shown(words: object) -> str:

@@ -38,9 +38,13 @@ def check_grant(secrets: RelaySecrets, relay: str, token: str, now: int) -> Acce
     if not hmac.compare_digest(_tag(secrets, parts[2], relay, parts[1]), parts[4]):
         raise Rejected(Code.BAD_SIGNATURE, "this relay does not know the grant; ask for a new one")
     grant = AccessGrant(*cbor.load(base64.urlsafe_b64decode(parts[3] + "==")))
+    require_unexpired(grant, now)
+    return grant
+
+
+def require_unexpired(grant: AccessGrant, now: int) -> None:
     if now >= grant.expires_at:
         raise Rejected(Code.EXPIRED, "the grant has expired; ask for a new one")
-    return grant
 
 
 def _tag(secrets: RelaySecrets, key_id: str, relay: str, signed: str) -> str:

@@ -3,11 +3,14 @@
 import base64
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from hashlib import sha256
+from ipaddress import IPv6Address
 from typing import Any, Self
 
 from trustlayer import limits
+from trustlayer.delegation.hosts import domain_name, ip_address
 from trustlayer.envelope.cose import ED25519
 from trustlayer.errors import Code, Rejected, Unavailable
 from trustlayer.identity.keys import PublicKey, require_id
@@ -79,9 +82,9 @@ class Busy(Unavailable):
 
 @dataclass(frozen=True)
 class Mail:
-    """One sealed envelope. Until it is opened and accepted, every field is only the relay's word.
+    """One sealed envelope. Opening and accepting it prove `sender` and `interaction`.
 
-    `sealed` is None where the relay found its own copy altered.
+    The other labels are only the relay's word. `sealed` is None where it found its copy altered.
     """
 
     id: str
@@ -105,7 +108,8 @@ class Mail:
                 require_interaction(given["interaction"]),
                 None if sealed is None else base64.b64decode(sealed, validate=True),
             )
-            if re.fullmatch(MAIL_ID, mail.id) and type(mail.position) is int:
+            is_placed = type(mail.position) is int and 0 <= mail.position <= limits.INT_MAX
+            if re.fullmatch(MAIL_ID, mail.id) and is_placed:
                 return mail
         except (ValueError, TypeError, KeyError, RecursionError):
             pass
@@ -128,10 +132,20 @@ def relay_url(url: str) -> str:
     if parts is None or not 0 < (port := int((parts[3] or ":1")[1:])) < 65536:
         raise ValueError("a relay's URL is https://HOST[:PORT][/PATH], with no user or query")
     scheme, host = parts[1].lower(), parts[2].lower()
+    if not _is_host(host):
+        raise ValueError("a relay's URL must have a host name or an IP address")
     if scheme == "http" and host not in _LOOPBACK:  # grants and callback secrets travel over it
         raise ValueError("a relay's URL must be https, except on loopback")
     is_default = not parts[3] or port == {"http": 80, "https": 443}[scheme]
     return f"{scheme}://{host}{'' if is_default else f':{port}'}{parts[4]}"
+
+
+def _is_host(host: str) -> bool:
+    if not host.startswith("["):
+        return bool(domain_name(host.removesuffix(".")) or ip_address(host))
+    with suppress(ValueError):
+        return bool(IPv6Address(host[1:-1]))
+    return False
 
 
 def audience_of(url: str) -> str:

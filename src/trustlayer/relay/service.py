@@ -16,7 +16,7 @@ from trustlayer.identity.bodies import Credential, Revocation
 from trustlayer.relay import protocol, requests
 from trustlayer.relay.addresses import check_url
 from trustlayer.relay.callbacks import challenge_callback
-from trustlayer.relay.grants import AccessGrant, check_grant, issue_grant
+from trustlayer.relay.grants import AccessGrant, check_grant, issue_grant, require_unexpired
 from trustlayer.relay.keys import RelaySecrets
 from trustlayer.relay.outbound import Outbound
 from trustlayer.relay.protocol import Mail, RelayLimits
@@ -107,14 +107,15 @@ class Relay:
         """Do what was asked, without waiting. An agent reaches only the box under its own id."""
         request, credential = asked
         agent, now, storage = credential.issuer, self._now(), self._storage
+        # The request may have told us of a rotation, which would shut a box that kept the old key.
+        if not isinstance(request, requests.Register | requests.Unregister):
+            self._renew(credential, now)
         match request:
             case requests.Grant():
                 return self._grant(request, credential, now)
             case requests.Fetch():
-                self._renew(credential, now)
                 return {"mail": [mail.to_json() for mail in self.waiting(asked, request.after)]}
             case requests.Acknowledge():
-                self._renew(credential, now)
                 return {"deleted": storage.acknowledge(agent, request.ids)}
             case requests.Register():
                 usable_key(credential.bare(), agent, self._gate)
@@ -147,7 +148,10 @@ class Relay:
             raise Rejected(Code.TOO_LARGE, f"mail has at most {self.limits.mail_bytes} bytes")
         if not sealed:
             raise Rejected(Code.MALFORMED, "the mail is empty")
-        return self._storage.deposit(grant, sealed, self._now())
+        now = self._now()  # again, or a slow upload would outlast the grant or a revocation
+        require_unexpired(grant, now)
+        self._require_key(grant.sender, grant.key_version, now)
+        return self._storage.deposit(grant, sealed, now)
 
     def learn(self, update: Data, address: str) -> None:
         """Apply an agent's rotation or revocation, on every replica."""
@@ -155,6 +159,17 @@ class Relay:
         signed = read(update, names_of(Credential) | names_of(Revocation), {}).top
         self._require_listed(signed.issuer)
         self._gate.learn(update)
+        if isinstance(signed.body, Credential):
+            self._follow(signed)
+
+    def _follow(self, credential: Signed[Credential]) -> None:
+        """Anyone can announce a credential, so only a later version that is in force counts."""
+        agent, now = credential.issuer, self._now()
+        with suppress(Rejected):
+            held = _credential_of(self._storage.box(agent, now))
+            if credential.body.key_version > held.body.key_version:
+                usable_key(credential.bare(), agent, self._gate)
+                self._renew(credential, now)
 
     def _grant(self, asked: requests.Grant, sender: Signed[Credential], now: int) -> dict[str, Any]:
         box = self._storage.box(asked.recipient, now)
@@ -221,9 +236,13 @@ def _carried_over(old: Box | None, new: Box, credential: Signed[Credential]) -> 
     return new if old is None else _newest(old, credential)._replace(senders=new.senders)
 
 
+def _credential_of(box: Box) -> Signed[Credential]:
+    return read(box.credential, names_of(Credential), {}).top
+
+
 def _newest(box: Box, credential: Signed[Credential]) -> Box:
     # Otherwise a replica that missed a rotation would put the older key back.
-    held = read(box.credential, names_of(Credential), {}).top
+    held = _credential_of(box)
     is_newer = (credential.body.key_version, credential.expires) > (
         held.body.key_version,
         held.expires,
