@@ -1,5 +1,6 @@
 """A relay on loopback with a clock of the test's own, and two agents that use it."""
 
+import asyncio
 import socket
 import ssl
 import threading
@@ -7,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from https_loopback import HttpsServer
-from store_servers import Postgres, wait_for
+from store_servers import wait_for
 
 import trustlayer as tl
 from trustlayer import relay as parts
@@ -21,6 +22,12 @@ need("starlette")
 ANYONE = tl.Trust(strangers=True)
 
 
+class QuickServer(uvicorn.Server):
+    async def main_loop(self):  # uvicorn's own looks only ten times a second
+        while not self.should_exit:
+            await asyncio.sleep(0.01)
+
+
 @contextmanager
 def serving(listener, app, lifespan="off", tls=None):
     config = uvicorn.Config(
@@ -28,7 +35,7 @@ def serving(listener, app, lifespan="off", tls=None):
     )
     config.load()
     config.ssl = tls
-    server = uvicorn.Server(config)
+    server = QuickServer(config)
     thread = threading.Thread(target=server.run, args=([listener],))
     thread.start()
     try:
@@ -103,17 +110,6 @@ class Post:
     def sql(self, statement, *values):
         with self.relay._storage.tables.transaction(write=True) as query:
             return query(statement, *values)
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    # Settings under which a crash loses commits, and races fail, unless the relay overrides them.
-    with Postgres(
-        synchronous_commit="off",
-        wal_writer_delay="10s",
-        default_transaction_isolation="serializable",
-    ) as server:
-        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -2,6 +2,7 @@ import socket
 
 import pytest
 from https_loopback import HttpsServer
+from store_servers import Postgres
 
 
 @pytest.fixture(autouse=True)
@@ -20,4 +21,15 @@ def _only_loopback(monkeypatch):
 @pytest.fixture
 def server():
     with HttpsServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    # Settings under which a crash loses commits, and races fail, unless the relay overrides them.
+    with Postgres(
+        synchronous_commit="off",
+        wal_writer_delay="10s",
+        default_transaction_isolation="serializable",
+    ) as server:
         yield server

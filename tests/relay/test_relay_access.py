@@ -6,7 +6,7 @@ import threading
 import time
 
 import pytest
-from relay_loopback import database, each, post, postgres, serving  # noqa: F401
+from relay_loopback import database, each, post, serving  # noqa: F401
 from store_servers import wait_for
 
 import trustlayer as tl

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from relay_loopback import ANYONE, database, postgres  # noqa: F401
+from relay_loopback import ANYONE, database  # noqa: F401
 from store_servers import wait_for
 
 import trustlayer as tl

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from https_loopback import fault
-from relay_loopback import database, each, post, postgres  # noqa: F401
+from relay_loopback import database, each, post  # noqa: F401
 from store_servers import wait_for
 
 import trustlayer as tl

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
-from relay_loopback import Post, database, each, post, postgres  # noqa: F401
+from relay_loopback import Post, database, each, post  # noqa: F401
 from store_servers import PASSWORD
 
 import trustlayer as tl
