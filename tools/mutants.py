@@ -68,7 +68,8 @@ def _changes(node, returns, guard):
                 continue
             rest = [other for other in node.values if other is not side]
             new = ast.BoolOp(node.op, rest) if rest[1:] else rest[0]
-            yield f"drop {'or' if is_or else 'and'} {_text(side)}", node, new, side, is_or
+            event = "reached" if isinstance(side, ast.JoinedStr) else is_or
+            yield f"drop {'or' if is_or else 'and'} {_text(side)}", node, new, side, event
     elif isinstance(node, ast.Compare):
         sides = [node.left, *node.comparators]
         for at, op in enumerate(node.ops):

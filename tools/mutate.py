@@ -229,7 +229,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="mutate-") as folder:
         # A snapshot, so that work can go on in the checkout meanwhile.
         snapshot = Path(folder).resolve()
-        for name in ("src", "tests", "docs", "examples"):
+        for name in ("src", "tests", "docs", "examples", "benchmarks"):
             shutil.copytree(ROOT / name, snapshot / name, ignore=lambda *_: ["__pycache__"])
         shutil.copy(ROOT / "pyproject.toml", snapshot)
         os.chdir(snapshot)

@@ -7,7 +7,7 @@ import trustlayer as tl
 from trustlayer import feedback, negotiation, outcomes
 from trustlayer.auditing import Auditor
 
-from support import bare, claims_of, digest, outcome, parts, spoil_signature, with_proofs
+from support import REPORTS, bare, claims_of, digest, outcome, parts, spoil_signature, with_proofs
 
 
 @pytest.fixture
@@ -169,3 +169,14 @@ def test_a_peer_has_a_say_on_its_own_message(m):
 
 def test_a_peer_cannot_call_on_its_own_authority(m):
     assert m.accept(m.files.call(m.files.id, "read_file", {})) == "untrusted"
+
+
+def test_a_services_own_delegate_can_contest_its_receipt_but_not_vouch_for_it(m):
+    held = m.owner.delegate(m.files.id, REPORTS, depth=1)
+    receipt = m.receipt(m.call(m.files.delegate(m.helper.id, REPORTS, parent=held), by=m.helper))
+    body = {"receipt": digest(receipt)}
+    assent = m.record(m.helper, "countersignature", body, [receipt])
+    assert m.audit(assent) == "untrusted"
+    assert m.audit(m.record(m.helper, "contest", {**body, "reason": "no"}, [receipt])) == "ok"
+    m.trust = m.listed
+    assert m.audit(assent) == "ok"

@@ -15,7 +15,7 @@ PERSON = World().helper.id
 
 
 def domain(length):
-    return ".".join(["a" * 63, "b" * 63, "c" * 61, "d" * (length - 190)])
+    return ".".join(["a" * 63, "b" * 63, "c" * 62, "dd", "e" * (length - 194)])
 
 
 def names(count):
@@ -99,7 +99,6 @@ def test_a_choice_within_a_choice_is_a_second_spelling():
 @pytest.mark.parametrize(
     ("rule", "value", "allowed"),
     [
-        (tl.Maybe(None), None, True),
         (tl.OneOf(limits.INT_MIN), float(limits.INT_MIN), True),
         (tl.OneOf([1]), [1e30], False),
         (tl.OneOf([1]), [-1e30], False),
@@ -113,6 +112,10 @@ def test_a_choice_within_a_choice_is_a_second_spelling():
 )
 def test_values_at_the_edge(rule, value, allowed):
     assert rule.allows(value) is allowed
+
+
+def test_none_stands_for_itself():
+    assert tl.Maybe(None) == tl.Maybe(tl.OneOf(None))
 
 
 def test_bounds_may_be_left_out():
