@@ -47,6 +47,9 @@ MODULES = {
     "trustlayer.integrations.pydantic_ai": "pydantic_ai",
 }
 
+# Public, but left out of `__all__` so that `import *` needs no extra.
+NEEDING_EXTRAS = {"trustlayer.relay": ("RelayClient", "relay_app")}
+
 # How the parts of trustlayer talk to each other. These are not for users, and may change.
 INTERNAL = {
     "ApprovalRule": "implies names",
@@ -115,7 +118,7 @@ def names_in(module_name):
     if MODULES[module_name]:
         need(MODULES[module_name])
     module = need(module_name)
-    for name in module.__all__:
+    for name in (*module.__all__, *NEEDING_EXTRAS.get(module_name, ())):
         value, full = getattr(module, name), f"{module_name}:{name}"
         if inspect.isclass(value):
             yield from (full + member for member in ("", *members(value)))

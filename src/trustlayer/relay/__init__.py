@@ -1,8 +1,8 @@
 """Delivery between machines. Webhooks and outbound requests need no extra."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from trustlayer.extras import on_first_use
 from trustlayer.relay.callbacks import Attempt, challenge_callback, deliver_callback
 from trustlayer.relay.evidence import fetch_evidence
 from trustlayer.relay.faults import Fault, RequestFailed
@@ -17,23 +17,18 @@ if TYPE_CHECKING:
     from trustlayer.relay.protocol import MAIL_TTL, Busy, Mail, RelayLimits
     from trustlayer.relay.sealed import UnknownMailKey, open_mail, seal_mail
     from trustlayer.relay.service import Relay
-
-_LAZY = {
-    "app": ["relay_app"],
-    "client": ["RelayClient"],
-    "keys": ["RelaySecrets", "new_relay_secret"],
-    "protocol": ["MAIL_TTL", "Busy", "Mail", "RelayLimits"],
-    "sealed": ["UnknownMailKey", "open_mail", "seal_mail"],
-    "service": ["Relay"],
-}
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _LAZY.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
+else:
+    __getattr__, __dir__ = on_first_use(
+        globals(),
+        {
+            "app": "relay_app",
+            "client": "RelayClient",
+            "keys": "RelaySecrets new_relay_secret",
+            "protocol": "MAIL_TTL Busy Mail RelayLimits",
+            "sealed": "UnknownMailKey open_mail seal_mail",
+            "service": "Relay",
+        },
+    )
 
 # Without RelayClient and relay_app, so that `import *` works without the relay extra.
 __all__ = [
