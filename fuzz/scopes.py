@@ -32,6 +32,24 @@ WORDS = (
 
 _PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21}
 _URLS = ("https://example.com/v1", "https://*.example.com", "http://[::1]:8080", "ws://10.0.0.1/a")
+_STEPS = (
+    "/",
+    "/",
+    "/..",
+    ".",
+    "a",
+    "%2e",
+    "%2f",
+    "%25",
+    "2e",
+    "%5c",
+    "\\",
+    "@",
+    ":",
+    "?",
+    "#",
+    ";",
+)
 _VALUES = ("/data", "10.0.0.0/8", "2001:db8::/32", "example.com")
 _WRITTEN = {
     "look/*": "any",
@@ -78,7 +96,11 @@ def mutate(data, chance, scramble):
         changed = reshaped_text(data[1:], chance, scramble)
     else:
         rule, _, value = data[1:].partition(b"\n")
-        changed = rule + b"\n" + scramble(value or rule or b"/")
+        if chance.random() < 0.5:  # a way out starts as the rule does
+            value = rule + "".join(chance.choices(_STEPS, k=chance.randint(1, 5))).encode()
+        else:
+            value = scramble(value or rule or b"/")
+        changed = rule + b"\n" + value
     return changed and data[:1] + changed
 
 
