@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test extras test-all test-core lint bench clean
+.PHONY: demo test extras test-all test-core lint bench fuzz clean
 
 demo: $(VENV)/.has-core
 	$(BIN)/python examples/quickstart.py demo
@@ -35,6 +35,10 @@ lint: $(VENV)/.has-lint
 bench: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/accept.py
 	$(BIN)/python benchmarks/verify.py
+
+fuzz: $(VENV)/.has-fuzz
+	@status=0; for name in envelopes files keys scopes; do \
+		$(BIN)/python fuzz/run.py $$name $(ARGS) || status=1; done; exit $$status
 
 clean:
 	rm -rf $(VENV) demo dist

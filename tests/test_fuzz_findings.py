@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 
 import pytest
 from cryptography.hazmat.primitives import serialization as forms
@@ -9,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 from trustlayer.keystore.importing import parse_key
 from trustlayer.reader import read_envelopes
+from trustlayer.terms_file import parse_terms
 
 
 def found_in(text):
@@ -53,3 +55,14 @@ def test_a_key_with_any_byte_damaged_loads_or_is_a_value_error(key, form):
             except Exception as error:
                 errors.add(type(error))
     assert errors == {ValueError}
+
+
+@pytest.mark.parametrize(("version", "days"), [("0", 2**63), ("\ud800", 30)], ids=["int", "text"])
+def test_terms_that_cannot_be_signed_are_refused_when_read(world, version, days):
+    terms = dict.fromkeys(("purpose", "category", "outcome"), "x") | {"actions": ["a"]}
+    terms |= {"deadline": 1, "retention_days": 30}
+    terms["parties"] = {world.worker.id: "0", world.files.id: "0"}
+    assert parse_terms(json.dumps(terms)).retention_days == 30
+    terms["parties"][world.worker.id], terms["retention_days"] = version, days
+    with pytest.raises(ValueError):
+        parse_terms(json.dumps(terms))

@@ -11,6 +11,7 @@ from trustlayer.agreements.bodies import Terms
 from trustlayer.delegation.approvals import ApprovalRule, overlap
 from trustlayer.delegation.arguments import naming
 from trustlayer.display import name, printable
+from trustlayer.envelope import cbor
 from trustlayer.errors import Rejected
 from trustlayer.guards.encodings import decode_text
 from trustlayer.guards.files import StrPath
@@ -56,6 +57,9 @@ def terms_from(written: TermsLike, names: Mapping[str, str] | None = None) -> Te
         raise ValueError("; ".join(map(_fault, error.errors()[:5]))) from None
     except Rejected as error:
         raise ValueError(error.hint) from None
+    for key, value in terms.model_dump(exclude_none=True).items():
+        with naming(key):
+            cbor.encode(value)  # what cannot be signed is refused here, where it has a name
     _require_sense(terms)
     return terms
 
