@@ -2,7 +2,7 @@
 
 It drives the real `History` with plain interactions, and so skips signatures, which would take
 minutes; tests/reputation shows that signed evidence gives the same numbers. Constants were tuned on
-seeds 0 and 1. It exits 1 if a target is missed.
+seeds 0 to 3. It exits 1 if a target is missed.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import math
 import random
 import sys
 import time
-from itertools import combinations
+from itertools import combinations, product
 from statistics import fmean, stdev
 
 from trustlayer.reputation.history import History
@@ -91,11 +91,11 @@ def attacks(market):
     """Each gives its name, its targets, the evidence with the attack, and the targets' version.
 
     A ring's members replace their honest reviews, date theirs in the last month, and write twice
-    as many as the busiest honest reviewer.
+    as many as the busiest honest reviewer. A sparing ring writes few, so as to pass for luck.
     """
     rng, poor, honest = market.rng, market.of_kind("poor"), market.of_kind("honest")
 
-    def ring(members, targets, rate):
+    def ring(members, targets, rate, each=12):
         inside, aimed = set(members), set(targets)
         kept = [
             one for one in market.fair if not (one.requester in inside and one.service in aimed)
@@ -105,7 +105,7 @@ def attacks(market):
             for target in targets
             for member in members
             if member != target
-            for n in range(12)
+            for n in range(each)
         ]
 
     fakes = [market.review(f"fake {n}", target, 0, 1.0) for n in range(1000) for target in poor]
@@ -129,6 +129,26 @@ def attacks(market):
         tried = [market.honest(r, agent, rng.uniform(0, 5), "2") for r in rng.sample(honest, 10)]
         bumped += sorted(tried, key=lambda one: one.of_service.ratings)[-3:]
     yield "version bump", poor, bumped, "2"
+
+    rng = random.Random(market.count)  # so that a further attack changes no later market
+
+    def shifted(targets, by, each):
+        return ring(allies, targets, lambda target, _: market.truth(target) + by, each)
+
+    for by in (0.08, 0.12, 0.135, 0.165, 0.18, 0.225):
+        yield "ring: subtle praise", poor, shifted(poor, by, 12), "1"
+        yield "ring: subtle smear", victims, shifted(victims, -by, 12), "1"
+    for k in (5, 12):
+        spaced = ring(allies, victims, lambda target, n, k=k: market.truth(target) * (n % k > 0))
+        yield "ring: occasional smear", victims, spaced, "1"
+    for each, by in product((1, 2, 3, 5), (0.12, 0.14, 0.16, 0.19, 0.22, 0.25, 0.3)):
+        yield "ring: sparing praise", poor, shifted(poor, by, each), "1"
+        if each > 1:  # one review each is strongest at 0, below
+            yield "ring: sparing smear", victims, shifted(victims, -by, each), "1"
+    # A member that reports one or two failures looks like a customer that met with them.
+    for each, zeros in ((1, 1), (2, 1), (4, 2)):
+        rare = ring(allies, victims, lambda t, n, z=zeros: market.truth(t) * (n >= z), each)
+        yield "ring: one-off smear", victims, rare, "1"
 
 
 def simulate(rng, rows, attacked):

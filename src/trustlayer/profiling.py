@@ -62,7 +62,12 @@ def history(
             is_later = error.code is Code.NOT_YET_VALID and inspect(envelope).issued_at > now
             if at is None or not is_later:
                 rejected.append((position, error))
-    gathered = interactions(reader.statements.values(), reader.disputed, now)
+    receipts = map(receipt_under, reader.statements.values())
+    denied = {receipt.digest for receipt in receipts if receipt.body.outcome == "denied"}
+    gathered = [
+        one._replace(denied=True) if one.receipt in denied else one
+        for one in interactions(reader.statements.values(), reader.disputed, now)
+    ]
     consenting = [agent for agent, (_, withdrawn) in reader.consents.items() if not withdrawn]
     rejected.sort(key=lambda pair: pair[0])
     return History(gathered, trust.peers, now, weighting, consenting, rejected)

@@ -247,6 +247,74 @@ def test_rare_failures_are_not_set_aside(each):
     assert profile_of(seen).scores["completion"].estimate == pytest.approx(mean, abs=0.025)
 
 
+def crowd(truth, seed=0):
+    rng = random.Random(seed)
+    return [
+        plain(f"r{r}", "s", min(1, max(0, rng.gauss(truth + lean, 0.15))), n, rng.randrange(365))
+        for r, lean in enumerate(rng.gauss(0, 0.05) for _ in range(40))
+        for n in range(rng.randint(1, 6))
+    ]
+
+
+def completion(interactions):
+    return profile_of(interactions).scores["completion"]
+
+
+@pytest.mark.parametrize("each", [1, 3, 12])
+def test_a_fresh_fifth_gains_little_at_any_strength(each):
+    crowds = [crowd(0.35, seed) for seed in range(4)]
+    before = sum(completion(fair).estimate for fair in crowds)
+    for praise in (0.45, 0.5, 0.55, 0.6, 0.65, 0.7):
+        ring = [plain(f"x{r}", "s", praise, n, age=n) for r in range(10) for n in range(each)]
+        assert sum(completion(fair + ring).estimate for fair in crowds) - before < 4 * 0.05
+
+
+def test_a_collapse_that_most_reviewers_see_is_believed():
+    fresh = [plain(f"new {r}", "s", 0.2, n) for r in range(40) for n in range(2)]
+    assert completion(crowd(0.8) + fresh).estimate < 0.35
+
+
+def test_a_new_version_does_not_shed_a_decline():
+    seen = [plain(f"r{n % 9}", "s", 0.4 if n < 40 else 0.9, n, age=n) for n in range(300)]
+    seen += [plain(f"r{n}", "s", 0.65, "new", service_version="2") for n in range(4)]
+    profile = profile_of(seen)
+    score = profile.scores["completion"]
+    assert (profile.version, score.inherited, score.declining) == ("2", False, True)
+
+
+def test_puppets_do_not_hide_a_decline():
+    seen = [plain(f"r{n % 9}", "s", 0.4 if n < 40 else 0.9, n, age=n) for n in range(300)]
+    value = completion(seen).estimate - 0.01
+    puppets = [plain(f"p{n % 30}", "s", value, n, disputed=True) for n in range(150)]
+    assert completion(seen + puppets).declining
+
+
+def test_disowning_a_key_does_not_make_outliers_of_critics():
+    old = [plain(r, "s", float(n > 2), n) for r in "ab" for n in range(6)]
+    new = [plain(r, "s", float(n > 0), n) for r in "cdefgh" for n in range(5)]
+    disowned = [one._replace(disputed=True) for one in old]
+    assert completion(disowned + new).estimate <= completion(old + new).estimate
+
+
+def test_lukewarm_puppets_are_no_history(b):
+    b.trust = b.trust.plus(roots=[b.files.id], peers=[b.helper.id])
+    b.rate(b.owner, 1)
+    for _ in range(5):
+        b.rate(b.helper, 0.7, grant=b.files.delegate(b.helper.id, ["work"]))
+    profile = b.profile(version=b.files.version)._replace(category="labour")
+    call = b.verifier().check(b.owner.call(b.files.id, "work", {}), tl.Call)
+    reasons = negotiation.decide(deal(b), call, profile=profile).reasons
+    assert [reason.rule for reason in reasons] == ["history"]
+
+
+def test_a_denial_does_not_hide_self_dealing(b):
+    b.trust = b.trust.plus(roots=[b.files.id], peers=[b.helper.id])
+    call = b.helper.call(b.files.id, "work", {}, grant=b.files.delegate(b.helper.id, ["work"]))
+    receipt = b.audited(b.forged_receipt(call, {"outcome": "denied"}))
+    assert b.score(feedback.give(b.helper, receipt, {"completion": 1})).estimate == 0.5
+    assert b.score(feedback.give(b.helper, receipt, {"completion": 0})).estimate == 0.25
+
+
 def test_a_decline_widens_the_interval_downwards():
     seen = [plain(f"r{n % 9}", "s", 0.4 if n < 40 else 0.9, n, age=n) for n in range(300)]
     score = profile_of(seen).scores["completion"]

@@ -7,7 +7,7 @@ from trustlayer.agreements.policy import Reason
 from trustlayer.display import quote
 from trustlayer.reputation.records import Profile
 
-ENOUGH = 3.0  # samples
+ENOUGH = 3.0  # independent samples, or lukewarm puppets could make up the number
 POOR = 0.6
 
 
@@ -28,7 +28,7 @@ def _doubts(profile: Profile, terms: Terms) -> Iterator[tuple[str, str]]:
     if profile.version != terms.parties[agent] and not is_empty:
         agreed = quote(terms.parties[agent])
         yield "new-version", f"the terms name version {agreed}, and the profile is of {version}"
-    elif (samples := max(score.samples for score in profile.scores.values())) < ENOUGH:
+    elif (samples := max(score.independent for score in profile.scores.values())) < ENOUGH:
         has = f"{samples:.1f} samples in {category}, and {ENOUGH:.0f} are needed"
         if profile.other_versions:
             yield "new-version", f"version {version} of {agent} has {has}"

@@ -193,6 +193,7 @@ class History:
             receipt, reviewer = side.interaction.receipt, side.reviewer
             is_suspect = (
                 side.interaction.disputed
+                or side.interaction.denied  # or a denial would hide who is behind the reviewer
                 or (side.subject, receipt) in self._tainted
                 or bool(self._shared_roots(side) - {reviewer})  # a root may judge its own agents
             )

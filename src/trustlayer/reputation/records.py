@@ -34,6 +34,7 @@ class Interaction(NamedTuple):
     authority: tuple[str, ...] = ()  # who signed the links and the call, from the root down
     of_service: Review | None = None
     of_requester: Review | None = None
+    denied: bool = False  # so its authority is unchecked, whatever the outcome was resolved to
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class Score(NamedTuple):
     It is the weighted mean of `sources` and of `prior`, a value and its weight. `samples` is the
     weight of this version's own evidence. If `inherited`, the record of all versions was worse
     than its own, and is what the estimate shows. `outliers` are reviewers that were set aside.
+    `independent` is `samples` without the evidence that the agent may itself be behind.
     """
 
     estimate: float
@@ -97,6 +99,7 @@ class Score(NamedTuple):
     outliers: tuple[str, ...] = ()
     inherited: bool = False
     declining: bool = False
+    independent: float = 0.0
 
 
 class Flag(NamedTuple):
