@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from trustlayer import feedback
+from trustlayer import feedback, negotiation
 
 from support import ROOT, spoil_signature
 
@@ -68,6 +68,60 @@ def test_bad_input(b, profile):
         profile(*wrong, expect=2)
     Path("bad.tl").write_bytes(spoil_signature(b.evidence[1]))
     assert "bad.tl:1: bad-signature" in profile("bad.tl", expect=1).stderr
+
+
+def test_agreement_commands_weigh_evidence(b, run):
+    b.clock.now = int(time.time())
+    boss, buyer, b.files, *others = (b.agent(f"agent {n}") for n in range(7))
+    roots = [agent.id for agent in (boss, buyer, *others)]
+    b.trust = b.trust.plus(roots=roots, peers=[b.files.id])
+    trust = ["--peer", b.files.id, *(word for root in roots for word in ("--root", root))]
+    buyer.save("buyer")
+
+    def agree(requester):
+        terms = {
+            "parties": {requester.id: requester.version, b.files.id: b.files.version},
+            "purpose": "Work",
+            "category": "labour",
+            "outcome": "Done",
+            "actions": ["work"],
+            "deadline": b.clock.now + 3600,
+            "retention_days": 1,
+        }
+        offer = negotiation.offer(b.files, terms)
+        return offer, negotiation.accept(requester, negotiation.review([offer], b.trust))
+
+    def save(name, *envelopes):
+        Path(name).write_text("\n".join(map(str, envelopes)))
+
+    for name, rating, reviewers in (("good", 1, others), ("poor", 0, others), ("thin", 1, [boss])):
+        b.evidence.clear()
+        for other in reviewers:
+            b.rate(other, rating, agreement=negotiation.review(agree(other), b.trust))
+        save(name, *b.evidence)
+    Path("damaged").write_bytes(spoil_signature(b.evidence[1]))
+    offer, acceptance = agree(buyer)
+    save("offer", offer)
+    save("deal", offer, acceptance)
+    save("policy", negotiation.sign_policy(boss, buyer.id, categories=["labour"], actions=["*"]))
+    for action in ("work", "steal"):
+        save(action, buyer.call(b.files.id, action, {}))
+    decide = ("agreement", "decide", "deal", *trust, "--call", "work")
+    accept = ("agreement", "auto-accept", "offer", *trust, "--as", "buyer", "--policy", "policy")
+    for command, other_side in ((decide, ("--about", buyer.id)), (accept, ("--role", "requester"))):
+        assert run(*command, "--evidence", "good", expect=0).stdout
+        for rule, more in (
+            ("record", ["poor"]),
+            ("history", ["thin"]),
+            ("history", ["good", *other_side]),
+        ):
+            done = run(*command, "--evidence", *more, expect=3)
+            assert f"  {rule}: " in done.stdout + done.stderr
+        for wrong in ("damaged", "absent"):
+            assert run(*command, "--evidence", "good", "--evidence", wrong, expect=2).stdout == ""
+        run(*command, *other_side, expect=2)
+    run(*decide, "--evidence", "good", "--about", boss.id, expect=2)
+    run(*decide[:-1], "steal", "--evidence", "good", expect=1)
 
 
 def test_a_kept_file_is_never_overwritten(b, run):

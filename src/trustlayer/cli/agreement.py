@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -20,6 +20,7 @@ from trustlayer.cli.describe import Describer
 from trustlayer.cli.inputs import one_envelope, read_file
 from trustlayer.cli.keys import open_agent
 from trustlayer.cli.output import Exit
+from trustlayer.cli.profile import whole_history
 from trustlayer.delegation.arguments import naming
 from trustlayer.delegation.bodies import Call
 from trustlayer.display import moment
@@ -27,6 +28,8 @@ from trustlayer.envelope.wire import Envelope
 from trustlayer.errors import Code, Rejected
 from trustlayer.guards.encodings import decode_text
 from trustlayer.negotiation import Agreement, Decision, Reason, Terms
+from trustlayer.reputation.doubts import doubts
+from trustlayer.reputation.records import Role
 from trustlayer.stores import open_store
 from trustlayer.terms_file import parse_terms
 from trustlayer.trust_file import load_trust
@@ -40,6 +43,12 @@ _ttl_option = click.option(
 )
 _which_option = click.option(
     "--proposal", metavar="HEX", help="The start of its digest, if several are open."
+)
+_evidence_option = click.option(
+    "--evidence",
+    multiple=True,
+    metavar="PATH",
+    help="Receipts and feedback. No history, a new version or a poor record then needs a person.",
 )
 _reason_option = click.option("--reason", help="Why.")
 
@@ -227,8 +236,17 @@ def _learning_order(update: Envelope) -> tuple[bool, bool]:
 @paths_argument
 @click.option("--call", required=True, metavar="FILE", help="The call to judge.")
 @click.option("--data", multiple=True, metavar="CLASS", help="A further class that it touches.")
+@_evidence_option
+@click.option("--about", metavar="NAME|ID", help="Whose record. By default, the call's audience.")
 @options.trust_options
-def decide_command(paths: tuple[str, ...], call: str, data: tuple[str, ...], **trusted: Any) -> int:
+def decide_command(
+    paths: tuple[str, ...],
+    call: str,
+    data: tuple[str, ...],
+    evidence: tuple[str, ...],
+    about: str | None,
+    **trusted: Any,
+) -> int:
     """Print allow, challenge or deny for a call, with every reason. Exits 0, 3 or 1.
 
     It records nothing, and is no licence to act.
@@ -237,6 +255,8 @@ def decide_command(paths: tuple[str, ...], call: str, data: tuple[str, ...], **t
     Example:
       trustlayer agreement decide deal --call call.tl --trust trust.toml
     """
+    if about is not None and not evidence:
+        raise click.UsageError("--about needs --evidence")
     trust = trust_of(None, **trusted)
     found, signed = list(dealing.envelopes_in(paths)), one_envelope(call)
     agreement, updates = dealing.one_among(found, trust), dealing.updates_in(found, moves=True)
@@ -245,6 +265,15 @@ def decide_command(paths: tuple[str, ...], call: str, data: tuple[str, ...], **t
         decision = negotiation.decide(agreement, verified, data=data)
     except Rejected as error:  # a bound call is held to its own terms as it is verified
         decision = _refusal(error, agreement, signed, data)
+    if evidence and decision.verdict != "deny" and (terms := agreement.terms) is not None:
+        service = inspect(signed).audience
+        party = service if about is None else options.agent_named(about, trust.names)
+        if party not in terms.parties:
+            raise ValueError(f"{party} is no party to the agreement")
+        role: Role = "service" if party == service else "requester"
+        history = whole_history(evidence, trust)
+        profile = history.profile(party, terms.category, terms.parties[party], role=role)
+        decision = Decision(decision.reasons + doubts(profile, terms))
     output.say(decision.verdict)
     for reason in decision.reasons:
         output.say(f"  {reason.rule}: {Describer(trust.names).with_names(reason.hint)}")
@@ -295,8 +324,20 @@ def policy_command(
 @options.trust_options
 @click.option("--policy", metavar="FILE", help="The owner's policy. Without one, nothing passes.")
 @_which_option
+@_evidence_option
+@click.option(
+    "--role",
+    type=click.Choice(get_args(Role)),
+    help="The others' record as this. Default: service.",
+)
 def auto_accept_command(
-    paths: tuple[str, ...], folder: str, policy: str | None, proposal: str | None, **trusted: Any
+    paths: tuple[str, ...],
+    folder: str,
+    policy: str | None,
+    proposal: str | None,
+    evidence: tuple[str, ...],
+    role: Role | None,
+    **trusted: Any,
 ) -> int:
     """Accept an open proposal if the owner's policy allows. Otherwise say why, and exit 3.
 
@@ -305,11 +346,25 @@ def auto_accept_command(
       trustlayer agreement auto-accept deal --policy policy.tl \\
           --as seller --trust trust.toml > deal/accept.tl
     """
+    if role is not None and not evidence:
+        raise click.UsageError("--role needs --evidence")
     agent = open_agent(folder)
     trust = trust_of(agent, **trusted)
     agreement, signed = reviewed(paths, trust), None if policy is None else one_envelope(policy)
     which = _chosen(agreement, proposal)
-    accepted, reasons = negotiation.auto_accept(agent, agreement, signed, trust, proposal=which)
+    profile = None
+    if evidence:
+        terms = negotiation._open(agent, agreement, "accept", which).body.terms
+        history = whole_history(evidence, trust)
+        others = [
+            history.profile(party, terms.category, version, role=role or "service")
+            for party, version in sorted(terms.parties.items())
+            if party != agent.id
+        ]
+        profile = next((one for one in others if doubts(one, terms)), None)
+    accepted, reasons = negotiation.auto_accept(
+        agent, agreement, signed, trust, proposal=which, profile=profile
+    )
     if accepted is not None:
         output.say(str(accepted))
         return Exit.VALID

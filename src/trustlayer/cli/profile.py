@@ -115,6 +115,17 @@ def history_in(
     return history, refusals + [f"{places[n]}: {error}" for n, error in history.rejected]
 
 
+def whole_history(paths: Iterable[str], trust: Trust) -> History:
+    """For a decision. An envelope that was left out may be the bad review, so it is an error."""
+    with ExitStack() as cleanup:
+        history, refusals = history_in(gather(paths, cleanup), trust, None)
+    if refusals:
+        raise ValueError(
+            f"--evidence: {counted(len(refusals), 'envelope')} rejected: {refusals[0]}"
+        )
+    return history
+
+
 def _is_wanted(about: dict[str, Any], given: dict[str, Any]) -> bool:
     return all(given[field] in (None, about[field]) for field in ("category", "version", "role"))
 
