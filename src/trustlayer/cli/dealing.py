@@ -31,6 +31,9 @@ evidence_option = click.option(
 paths_argument = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 
 _MET = {"met": True, "true": True, "yes": True, "unmet": False, "false": False, "no": False}
+which_option = click.option(
+    "--proposal", metavar="HEX", help="The start of its digest, if several are open."
+)
 
 
 def trust_of(
@@ -138,3 +141,12 @@ def one_among(given: Sequence[tuple[str, Envelope]], trust: Trust) -> Agreement:
 
 def reviewed(paths: Iterable[str], trust: Trust) -> Agreement:
     return one_among(list(envelopes_in(paths)), trust)
+
+
+def chosen(agreement: Agreement, start: str | None) -> bytes | None:
+    if start is None:
+        return None
+    found = [p.digest for p in agreement.pending if p.digest.hex().startswith(start.lower())]
+    if len(found) != 1:
+        raise ValueError(f"--proposal fits {len(found)} open proposals; agreement show lists them")
+    return found[0]
