@@ -455,7 +455,7 @@ async def test_the_services_own_fault_is_not_told_to_the_caller(site, monkeypatc
     def fail(receipt):
         raise OSError("hunter2")
 
-    monkeypatch.setattr(site.guard, "_on_receipt", fail)
+    monkeypatch.setattr(site.guard, "_service", site.guard._service._replace(announce=fail))
     for scope, word in (["a2a/*"], "hello"), (["a2a/*"], "crash"), (["a2a/GetTask"], "hello"):
         client = await site.client(site.signer(grant=site.grant(site.alice, scope)))
         with pytest.raises((errors.A2AError, tl.Rejected)) as caught:
