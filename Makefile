@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test extras test-all test-core lint bench fuzz clean
+.PHONY: demo test extras test-all test-core lint bench fuzz mutate clean
 
 demo: $(VENV)/.has-core
 	$(BIN)/python examples/quickstart.py demo
@@ -39,6 +39,9 @@ bench: $(VENV)/.has-bench
 fuzz: $(VENV)/.has-fuzz
 	@status=0; for name in envelopes files keys scopes; do \
 		$(BIN)/python fuzz/run.py $$name $(ARGS) || status=1; done; exit $$status
+
+mutate: $(VENV)/.has-test
+	$(BIN)/python tools/mutate.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) demo dist
