@@ -37,7 +37,7 @@ def manual(tmp_path, monkeypatch):
 
     yield run
     if "guard" in names:
-        names["guard"]._store.close()
+        names["guard"]._service.store.close()
 
 
 def outcomes(names):
