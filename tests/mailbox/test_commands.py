@@ -91,9 +91,14 @@ def test_the_printed_command_serves_and_prints_only_protocol(town, run):
     assert "trustlayer.decision" in log
 
 
+@pytest.fixture
+def _with_mcp():
+    need("mcp")  # before the test is called: without the extra, nothing could await it
+
+
 @pytest.mark.anyio
+@pytest.mark.usefixtures("_with_mcp")
 async def test_arguments_as_models_write_them(town, token):
-    need("mcp")
     async with town.client(town.api) as api:
         names = [tool.name for tool in (await api.list_tools()).tools]
         assert names == ["send", "reply", "read", "threads", "projects", "attachment"]
