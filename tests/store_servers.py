@@ -222,3 +222,12 @@ class Redis(Server):
             return connection.read_response()
         finally:
             connection.disconnect()
+
+
+def unhelpful_postgres():
+    """With settings under which a crash loses commits, and races fail, unless we override them."""
+    return Postgres(
+        synchronous_commit="off",
+        wal_writer_delay="10s",
+        default_transaction_isolation="serializable",
+    )

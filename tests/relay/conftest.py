@@ -2,7 +2,7 @@ import socket
 
 import pytest
 from https_loopback import HttpsServer
-from store_servers import Postgres
+from store_servers import unhelpful_postgres
 
 
 @pytest.fixture(autouse=True)
@@ -26,10 +26,5 @@ def server():
 
 @pytest.fixture(scope="session")
 def postgres():
-    # Settings under which a crash loses commits, and races fail, unless the relay overrides them.
-    with Postgres(
-        synchronous_commit="off",
-        wal_writer_delay="10s",
-        default_transaction_isolation="serializable",
-    ) as server:
+    with unhelpful_postgres() as server:
         yield server

@@ -2,7 +2,7 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from store_servers import Postgres, Redis
+from store_servers import Redis, unhelpful_postgres
 
 import trustlayer as tl
 
@@ -14,12 +14,7 @@ SERVERS = ["postgres", "redis", *(["valkey"] if shutil.which("valkey-server") el
 
 @pytest.fixture(scope="session")
 def postgres():
-    # Settings under which a crash loses commits, and races fail, unless the store overrides them.
-    with Postgres(
-        synchronous_commit="off",
-        wal_writer_delay="10s",
-        default_transaction_isolation="serializable",
-    ) as server:
+    with unhelpful_postgres() as server:
         yield server
 
 

@@ -14,7 +14,7 @@ from trustlayer.relay.protocol import Busy
 from trustlayer.relay.tables import STATEMENTS, TIMEOUT, VERSION, Query
 from trustlayer.stores.address import Address
 from trustlayer.stores.pool import Pool
-from trustlayer.stores.postgres import PostgresStore, _Connection, _settings
+from trustlayer.stores.postgres import PostgresStore, _Connection, _settings, require_stamp
 from trustlayer.stores.remote import Unfit
 
 with requires("postgres"):
@@ -102,14 +102,7 @@ class PostgresTables:
             if not self._may_create:
                 raise Unfit("it has lost its tables; restart the relay to begin again")
             return True
-        if stamps == b"0":
-            raise Unfit("its schema trustlayer_relay holds something else")
-        [version] = connection.run(deadline, "SELECT max(version) FROM trustlayer_relay.stamp")
-        if version != b"%d" % VERSION:
-            raise Unfit(
-                f"its schema is version {version.decode()}, and this release knows {VERSION}; "
-                "upgrade trustlayer"
-            )
+        require_stamp(connection, deadline, "trustlayer_relay", stamps, VERSION)
         return False
 
 

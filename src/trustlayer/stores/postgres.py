@@ -86,14 +86,7 @@ class PostgresStore(RemoteStore):
             raise Unfit("it runs with fsync off; turn that on, or accept losses with durable=false")
         if relations == b"0":
             return True
-        if stamps == b"0":
-            raise Unfit("its schema trustlayer_store holds something else")
-        [version] = connection.run(deadline, "SELECT max(version) FROM trustlayer_store.stamp")
-        if version != b"%d" % VERSION:
-            raise Unfit(
-                f"its schema is version {version.decode()}, and this release knows {VERSION}; "
-                "upgrade trustlayer"
-            )
+        require_stamp(connection, deadline, "trustlayer_store", stamps, VERSION)
         if unlogged != b"0":
             raise Unfit("it has unlogged tables, which a crash empties; see docs/stores.md")
         return False
@@ -113,6 +106,20 @@ class PostgresStore(RemoteStore):
                 connection.run(deadline, "CREATE SCHEMA trustlayer_store")
             connection.run(deadline, files(__package__).joinpath("postgres.sql").read_text("utf-8"))
         connection.run(deadline, "COMMIT")
+
+
+def require_stamp(
+    connection: "_Connection", deadline: float, schema: str, stamps: bytes, known: int
+) -> None:
+    """Refuse a schema that is another program's or another release's. `schema` is a constant."""
+    if stamps == b"0":
+        raise Unfit(f"its schema {schema} holds something else")
+    [version] = connection.run(deadline, f"SELECT max(version) FROM {schema}.stamp")  # noqa: S608
+    if version != b"%d" % known:
+        raise Unfit(
+            f"its schema is version {version.decode()}, and this release knows {known}; "
+            "upgrade trustlayer"
+        )
 
 
 def _settings(url: str, timeout: float) -> dict[str, Any]:
