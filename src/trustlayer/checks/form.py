@@ -5,34 +5,16 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from trustlayer import display, limits
-from trustlayer.checks.kinds import KINDS, LIVE, LIVE_KINDS, Kind
+from trustlayer import limits
+from trustlayer.checks.claims import read_claims
+from trustlayer.checks.kinds import KINDS, LIVE_KINDS
 from trustlayer.delegation.bodies import Approval, Call, Delegation
 from trustlayer.envelope import cbor, cose, wire
 from trustlayer.envelope.statement import Signed
 from trustlayer.errors import Code, Label, Rejected
 from trustlayer.identity.bodies import Credential
-from trustlayer.identity.keys import is_high_s, public_key
+from trustlayer.identity.keys import is_high_s
 from trustlayer.receipts.bodies import Receipt
-
-_CLAIM_TYPES = {
-    "iss": str,
-    "id": str,
-    "iat": int,
-    "body": dict,
-    "aud": str,
-    "nonce": bytes,
-    "exp": int,
-    "ext": dict,
-}
-
-
-def _shape(names: frozenset[str]) -> tuple[tuple[str, ...], tuple[type, ...]]:
-    ordered = tuple(sorted(names, key=lambda name: (len(name), name)))
-    return ordered, tuple(_CLAIM_TYPES[name] for name in ordered)
-
-
-_USUAL_SHAPES = {kind.claims: _shape(kind.claims) for kind in KINDS.values()}  # without ext
 
 
 @dataclass(slots=True)
@@ -108,8 +90,7 @@ def _read_one(frame: bytes) -> tuple[Signed[Any], dict[str, Any], list[bytes]]:
         raise Rejected(Code.TOO_LARGE, f"a {name} may carry {kind.max_proofs} proofs")
     if algorithm == cose.P256 and is_high_s(signature):
         raise Rejected(Code.MALFORMED, "the ECDSA signature has a high S; the signer must lower it")
-    claims = cbor.decode(payload)
-    _require_claims(claims, kind)
+    claims = read_claims(payload, kind)
     body = kind.body.from_wire(claims["body"])
     if body.signed_by_root() != (credential is None):
         signer = "the root key" if credential else "the key of a credential, named in header 4"
@@ -125,37 +106,6 @@ def _read_one(frame: bytes) -> tuple[Signed[Any], dict[str, Any], list[bytes]]:
         claims.get("aud"), claims.get("nonce"), claims.get("exp"), body,
     )  # fmt: skip
     return signed, claims["body"], proofs
-
-
-def _require_claims(claims: Any, kind: Kind) -> None:
-    if type(claims) is not dict:
-        raise Rejected(Code.MALFORMED, "the claims are not a map")
-    if (tuple(claims), tuple(map(type, claims.values()))) != _USUAL_SHAPES[kind.claims]:
-        _require_shape(claims, kind)
-    if len(claims["id"]) > limits.ID_CHARACTERS:
-        raise Rejected(Code.TOO_LARGE, f"an id may have {limits.ID_CHARACTERS} characters")
-    if claims["iat"] < 0 or claims.get("exp", 0) < 0:
-        raise Rejected(Code.MALFORMED, "a time is negative")
-    public_key(claims["iss"])
-    if kind.claims is LIVE:
-        public_key(claims["aud"])
-        if len(claims["nonce"]) != 16:
-            raise Rejected(Code.MALFORMED, "a nonce has 16 bytes")
-
-
-def _require_shape(claims: dict[str, Any], kind: Kind) -> None:
-    for key, value in claims.items():
-        if type(value) is not _CLAIM_TYPES.get(key):
-            if key not in _CLAIM_TYPES:
-                raise Rejected(Code.UNSUPPORTED, f"unknown claim {display.name(key)}")
-            raise Rejected(Code.MALFORMED, f"the claim {key} has the wrong type")
-    if claims.keys() != kind.claims and (
-        claims.keys() ^ kind.claims != {"ext"} or not claims["ext"]
-    ):
-        wanted = ", ".join(sorted(kind.claims))
-        raise Rejected(
-            Code.MALFORMED, f"a {kind.body.KIND} has the claims {wanted}, and ext unless empty"
-        )
 
 
 def _join(signed: Signed[Any], proofs: dict[bytes, Signed[Any]], joined: list[Signed[Any]]) -> None:

@@ -50,31 +50,39 @@ def load(data: bytes, text_keys: bool = True) -> Any:
 def decode(data: bytes) -> Any:
     """Decode `data` only if it is exactly what `encode` would have written."""
     value = load(data)
-    require_order = _remembered_order if len(data) <= 2048 else _require_sorted_text
-    has_float = _inspect((value,), _CLAIMS_DEPTH, require_order)
-    if cbor2.dumps(value, canonical=has_float) != data:
-        raise Rejected(Code.MALFORMED, "the CBOR has trailing bytes or is not in shortest form")
+    require_canonical(data, value, [value], _CLAIMS_DEPTH + 1)
     return value
 
 
+def require_canonical(data: bytes, value: Any, unknown: Any, depth: int) -> None:
+    """Refuse `data`, which gave `value`, unless `encode` would have written it so.
+
+    `unknown` is a list or map that holds every part whose types and key order the caller has not
+    checked itself. It may nest `depth` deep.
+    """
+    require_order = _remembered_order if len(data) <= 2048 else _require_sorted_text
+    if cbor2.dumps(value, canonical=_inspect(unknown, depth, require_order)) != data:
+        raise Rejected(Code.MALFORMED, "the CBOR has trailing bytes or is not in shortest form")
+
+
 def _inspect(items: Any, depth: int, require_order: Callable[[tuple[Any, ...]], None]) -> bool:
-    """Check the types and key order among `items`, and say whether any float is there."""
+    """Check the types and key order in a list or map, and say whether any float is there."""
+    if depth == 0:
+        raise Rejected(Code.TOO_LARGE, _TOO_DEEP)
+    if type(items) is dict:
+        require_order(tuple(items))
+        items = items.values()
     has_float = False
     for item in items:
         kind = type(item)
         if kind is str or kind is bytes:
             continue
-        if kind is int:
-            if not INT_MIN <= item <= INT_MAX:
-                raise Rejected(Code.MALFORMED, _NOT_64_BITS)
-        elif kind is dict or kind is list:
-            if depth == 0:
-                raise Rejected(Code.TOO_LARGE, _TOO_DEEP)
-            if kind is dict:
-                require_order(tuple(item))
-                item = item.values()
+        if kind is dict or kind is list:
             if _inspect(item, depth - 1, require_order):
                 has_float = True
+        elif kind is int:
+            if not INT_MIN <= item <= INT_MAX:
+                raise Rejected(Code.MALFORMED, _NOT_64_BITS)
         elif kind is float:
             if not isfinite(item):
                 raise Rejected(Code.MALFORMED, _NOT_FINITE)
@@ -142,8 +150,19 @@ def dump(value: Any) -> bytes:
         data = cbor2.dumps(value)
     except UnicodeEncodeError:  # its message would quote the text
         raise ValueError("text has a lone surrogate, which is not valid Unicode") from None
-    # The plain encoder is three times as fast and differs only in floats, which it starts with FB.
-    return cbor2.dumps(value, canonical=True) if 0xFB in data else data
+    # The plain encoder is five times as fast and differs only in floats, which it starts with FB.
+    return cbor2.dumps(value, canonical=True) if 0xFB in data and _has_float([value]) else data
+
+
+def _has_float(items: Any) -> bool:
+    for item in items:
+        kind = type(item)
+        if kind is dict or kind is list:
+            if _has_float(item.values() if kind is dict else item):
+                return True
+        elif kind is float:
+            return True
+    return False
 
 
 def encode(value: Any) -> bytes:

@@ -1,9 +1,11 @@
 """The COSE_Sign1 frame (RFC 9052). It has one shape, so it is matched byte by byte."""
 
 import re
+import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from operator import lt
 from typing import NamedTuple, NoReturn
 
 import cbor2
@@ -23,6 +25,7 @@ _PROOFS = b"\xa1\x66proofs"
 _BYTES, _ARRAY = 0x40, 0x80
 _CONTENT_TYPE = re.compile(r"application/trustlayer\.v1\.([a-z-]{1,40})\+cbor")
 _LONGEST_HEADER = 256
+_three_bytes = struct.Struct(">BH").unpack_from
 
 
 class Header(NamedTuple):
@@ -95,7 +98,7 @@ def split(data: bytes) -> tuple[bytes, list[bytes], bytes, bytes]:
 
 def peek(data: bytes) -> Header:
     """The header alone, with no look at the rest of the frame."""
-    return decode_header(_read_bytes(data, len(START))[0])
+    return decode_header(_read_strings(data, len(START), 1)[0][0])
 
 
 def length(data: bytes) -> int:
@@ -107,26 +110,20 @@ def _scan(data: bytes) -> tuple[bytes, list[bytes], bytes, bytes, int]:
     if data[:2] != START:
         _expect(data, 0, START)
         raise Rejected(Code.MALFORMED, "not an envelope: it does not start as a COSE_Sign1 does")
-    header, at = _read_bytes(data, 2)
-    proofs: list[bytes] = []
-    if data.startswith(_PROOFS, at):
+    [header], at = _read_strings(data, 2, 1)
+    if data[at : at + 1] == _NO_PROOFS:
+        count, at = 0, at + 1
+    elif data.startswith(_PROOFS, at):
         count, at = _read_head(data, at + len(_PROOFS), _ARRAY)
         if count > RECORD_PROOFS:
             raise Rejected(Code.TOO_LARGE, f"{count} proofs, and no kind has over {RECORD_PROOFS}")
         if count == 0:
             raise Rejected(Code.MALFORMED, "an empty list of proofs must be left out")
-        last = b""
-        for _ in range(count):
-            proof, at = _read_bytes(data, at)
-            if proof <= last:
-                raise Rejected(Code.MALFORMED, "the proofs are not sorted, or one is repeated")
-            proofs.append(last := proof)
-    elif data.startswith(_NO_PROOFS, at):
-        at += 1
     else:
         _refuse_unprotected(data, at)
-    claims, at = _read_bytes(data, at)
-    signature, at = _read_bytes(data, at)
+    (*proofs, claims, signature), at = _read_strings(data, at, count + 2)
+    if count > 1 and not all(map(lt, proofs, proofs[1:])):
+        raise Rejected(Code.MALFORMED, "the proofs are not sorted, or one is repeated")
     if len(signature) != SIGNATURE_BYTES:
         raise Rejected(Code.MALFORMED, f"the signature has {len(signature)} bytes, not 64")
     return header, proofs, claims, signature, at
@@ -170,19 +167,25 @@ def _read_head(data: bytes, at: int, major: int) -> tuple[int, int]:
     return size, end
 
 
-def _read_bytes(data: bytes, at: int) -> tuple[bytes, int]:
-    have = len(data)
-    first = data[at] if at + 2 < have else 0
-    if first == 0x59 and data[at + 1]:  # the two usual cases of _read_head, for speed
-        size, at = data[at + 1] << 8 | data[at + 2], at + 3
-    elif first == 0x58 and data[at + 1] >= 24:
-        size, at = data[at + 1], at + 2
-    else:
-        size, at = _read_head(data, at, _BYTES)
-    end = at + size
-    if end > have:
-        raise _truncated(end)
-    return data[at:end], end
+def _read_strings(data: bytes, at: int, count: int) -> tuple[list[bytes], int]:
+    """`count` byte strings in a row, and where they end."""
+    strings = []
+    while count:
+        try:
+            first, size = _three_bytes(data, at)
+        except struct.error:  # in a whole frame, the signature still lies ahead
+            raise _truncated(at + 3) from None
+        if first == 0x59 and size >= 256:  # the two usual cases of _read_head, for speed
+            start = at + 3
+        elif first == 0x58 and size >= 24 << 8:
+            size, start = size >> 8, at + 2
+        else:
+            size, start = _read_head(data, at, _BYTES)
+        at, count = start + size, count - 1
+        strings.append(data[start:at])
+    if at > len(data):
+        raise _truncated(at)
+    return strings, at
 
 
 def _expect(data: bytes, at: int, literal: bytes) -> None:
