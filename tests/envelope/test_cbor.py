@@ -21,6 +21,11 @@ def test_round_trip_matches_the_canonical_encoder(value):
     assert cbor.decode(data) == value
 
 
+@pytest.mark.parametrize("value", [1.5, [[], [1.5]], {"a": {}, "b": {"c": [1.5]}}, [b"\xfb", 251]])
+def test_a_float_is_written_short_wherever_it_stands(value):
+    assert cbor.encode(value) == cbor2.dumps(value, canonical=True)
+
+
 @given(st.binary(max_size=24))
 def test_whatever_decodes_encodes_to_the_same_bytes(data):
     try:

@@ -1,4 +1,6 @@
 import base64
+import itertools
+import string
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -6,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import trustlayer as tl
-from trustlayer.envelope import cose
+from trustlayer.envelope import cose, wire
 
 from support import World, digest, outcome
 from values import VALUES
@@ -59,6 +61,35 @@ def test_text_has_one_spelling(world):
     ):
         assert world.accept(other) == "malformed"
     assert world.accept(text) == "ok"
+
+
+def _decoded(encoded):
+    try:
+        return wire._from_text(f"tl1.{encoded}", 1 << 20)
+    except tl.Rejected as error:
+        return error.code
+
+
+def _encoded(data):
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+
+@given(st.binary(max_size=200))
+def test_the_decoder_reads_what_the_standard_library_writes(data):
+    assert _decoded(_encoded(data)) == data
+
+
+@pytest.mark.parametrize("start", ["", "A", "_-", "QUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVo"])
+def test_the_decoder_takes_no_ending_that_the_encoder_would_not_write(start):
+    alphabet = string.ascii_letters + string.digits + "-_"
+    characters = ["", *alphabet, *"=+/.\0 \n\u00e9\uff21\ud800"]
+    for one, other in itertools.product(characters, repeat=2):
+        text = (start + one + other).rstrip()
+        expected = "malformed"
+        if set(text) <= set(alphabet) and len(text) % 4 != 1:
+            data = base64.urlsafe_b64decode(text + "==")
+            expected = data if _encoded(data) == text else expected
+        assert _decoded(text) == expected, text
 
 
 @pytest.mark.parametrize("data", [None, 5, ["tl1."]])
