@@ -9,6 +9,7 @@ def start() -> None:
     from trustlayer.cli import main
 
     gc.freeze()
+    gc.set_threshold(20_000)  # more than a batch of envelopes makes, and frees by itself
     gc.enable()
     main()
 

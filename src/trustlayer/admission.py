@@ -10,7 +10,7 @@ from trustlayer.checks.trust import Trust
 from trustlayer.checks.updates import rotations_in
 from trustlayer.checks.validity import Statements
 from trustlayer.checks.verified import Verified, certify_copy
-from trustlayer.delegation.bodies import Call
+from trustlayer.delegation.bodies import CALL
 from trustlayer.delegation.chain import chain_of, granted, spending
 from trustlayer.display import moment, quote
 from trustlayer.envelope.statement import Signed
@@ -79,7 +79,7 @@ def claim_for(
 
 
 def _charges(top: Signed[Any]) -> Sequence[Charge]:
-    costs = spending(top) if top.kind == Call.KIND else ()
+    costs = spending(top) if top.kind == CALL else ()
     return [Charge(budget.key, cost, budget.limit, budget.link.expires) for budget, cost in costs]
 
 

@@ -1,14 +1,16 @@
 """Judge saved evidence, offline."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from trustlayer import limits, log
 from trustlayer.checks import steps
 from trustlayer.checks.cache import ProofCache
-from trustlayer.checks.form import read
-from trustlayer.checks.kinds import names_of
+from trustlayer.checks.form import Reading, read
+from trustlayer.checks.kinds import KINDS, names_of
 from trustlayer.checks.trust import Trust, require_trust
 from trustlayer.checks.updates import facts_in_updates
 from trustlayer.checks.verified import Unverified, Verified, make
@@ -46,24 +48,44 @@ class Auditor:
         `vouched_by` are agents whose valid countersignature or witness covers this receipt; the
         caller has audited those. A trusted one makes a revoked key a dispute, not a rejection.
         """
-        now, top = int(time.time()) if self._at is None else self._at, None
         try:
             reading = read(data, names_of(kind), self._cache.proofs)
-            top = reading.top
+        except Rejected as error:
+            log.failed("audit", error, None)
+            raise
+        return self._judge(reading, vouched_by)
+
+    def _begin(self, data: Data, kind: type[S]) -> Callable[[], Verified[S]]:
+        """Read now, and leave the rest of `audit`, with any refusal, to the function returned.
+
+        Reading many envelopes and then judging them is faster than doing both to each in turn,
+        since each half's code stays in the processor's cache.
+        """
+        try:
+            reading = read(data, names_of(kind), self._cache.proofs)
+        except Rejected:
+            return partial(self.audit, data, kind)
+        if any(KINDS[proof.kind].reused for proof in reading.unchecked):
+            with suppress(Rejected):  # now, so that the next envelope finds them in the cache
+                steps.authenticate(reading, self._trust, self._cache)
+        return partial(self._judge, reading, ())
+
+    def _judge(self, reading: Reading, vouched_by: Collection[str]) -> Verified[Any]:
+        try:
             verified = steps.judge_saved(
                 reading,
                 self._trust,
                 self._facts,
                 self._cache,
-                now,
+                int(time.time()) if self._at is None else self._at,
                 self._skew,
                 when_signed=self._when_signed,
                 vouched_by=vouched_by,
             )
         except Rejected as error:
-            log.failed("audit", error, top)
+            log.failed("audit", error, reading.top)
             raise
-        log.passed("audit", top)
+        log.passed("audit", reading.top)
         return verified
 
 

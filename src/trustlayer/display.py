@@ -9,6 +9,7 @@ _SECRET_NAME = re.compile(
     r"pass(word|wd|phrase)|secret|token|credential|authorization|cookie|(api|access|private).?key",
     re.IGNORECASE,
 )
+_PLAIN_NAME = re.compile(r"[\w./*:-]{1,80}", re.ASCII)
 _LAST_DATE = 253402300799  # the end of the year 9999
 
 
@@ -36,7 +37,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, default=_unusual)
 
 def name(text: str) -> str:
     """An action, argument or field name: bare when it is plain, and quoted when it is not."""
-    return text if re.fullmatch(r"[\w./*:-]{1,80}", text, re.ASCII) else quote(text)
+    return text if _PLAIN_NAME.fullmatch(text) else quote(text)
 
 
 def looks_secret(field: str) -> bool:

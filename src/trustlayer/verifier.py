@@ -17,7 +17,7 @@ from trustlayer.checks.trust import Trust, require_audience, require_trust, requ
 from trustlayer.checks.updates import facts_in_update
 from trustlayer.checks.verified import Accepted, Verified, certify, certify_accepted
 from trustlayer.delegation.approvals import ApprovalRule
-from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.bodies import CALL, DELEGATION
 from trustlayer.delegation.chain import require_unbroken
 from trustlayer.envelope.statement import Signed, Statement
 from trustlayer.envelope.wire import Data, Envelope
@@ -185,7 +185,7 @@ class Verifier:
 
     def remaining(self, grant: Data) -> list[Allowance]:
         """What is left of each budget in a grant's chain, or a call's. The least of them binds."""
-        reading = read(grant, frozenset({Delegation.KIND, Call.KIND}), self._cache.proofs)
+        reading = read(grant, frozenset({DELEGATION, CALL}), self._cache.proofs)
         steps.authenticate(reading, self._trust, self._cache)
         require_unbroken(reading.top)
         return allowances(reading.top, self._store, self._audience, read_clock(self._clock))
@@ -272,7 +272,7 @@ def _live(kind: type[Statement]) -> frozenset[str]:
 
 def _report(operation: str, error: E, reading: Reading | None, now: int) -> E:
     top = reading.top if reading else None
-    is_call = operation == "accept" and top is not None and top.kind == Call.KIND
+    is_call = operation == "accept" and top is not None and top.kind == CALL
     if is_call and isinstance(error, Rejected) and error.code in _DENIABLE:
         error._attempt = (reading, now)
     log.failed(operation, error, top)

@@ -20,6 +20,8 @@ from trustlayer.envelope.statement import (
 )
 from trustlayer.identity.keys import Did
 
+POLICY = "policy"
+
 
 def _as_in_a_scope(actions: list[str]) -> list[str]:
     Scope(actions)
@@ -103,7 +105,7 @@ class Response(Statement):
 class Policy(Statement):
     """An owner's word on which offers `agent` may accept without asking anyone."""
 
-    KIND = "policy"
+    KIND = POLICY
 
     agent: Did
     categories: _Sorted

@@ -8,7 +8,7 @@ from trustlayer.agreements.life import Mark, State
 from trustlayer.agreements.policy import Question, judge
 from trustlayer.checks import validity
 from trustlayer.checks.approvals import approvals_for
-from trustlayer.delegation.bodies import Call
+from trustlayer.delegation.bodies import CALL, Call
 from trustlayer.display import moment
 from trustlayer.envelope.statement import Signed
 from trustlayer.errors import Code, Rejected
@@ -62,7 +62,7 @@ def require_news_for(service: str, move: Signed[Any], facts: Facts) -> None:
 
 def moves_in(request: Signed[Any]) -> list[Signed[Any]]:
     """The proposal and the acceptances that a bound call carries. For anything else, none."""
-    if request.kind != Call.KIND or request.body.agreement is None:
+    if request.kind != CALL or request.body.agreement is None:
         return []
     return [request.reach[d] for d in (request.body.agreement, *request.body.acceptances)]
 

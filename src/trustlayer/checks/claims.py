@@ -30,7 +30,8 @@ _USUAL_SHAPES = {kind.claims: _shape(kind.claims) for kind in KINDS.values()}  #
 
 
 def read_claims(payload: bytes, kind: Kind) -> dict[str, Any]:
-    names, claims = kind.claims, cbor.load(payload)
+    names = kind.claims
+    claims: dict[str, Any] = cbor.load(payload)
     if type(claims) is dict and [*claims, *map(type, claims.values())] == _USUAL_SHAPES[names]:
         # That settles the order and type of each claim, and the times get their bounds below.
         cbor.require_canonical(payload, claims, claims["body"], NESTING + 1)

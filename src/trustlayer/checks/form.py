@@ -8,11 +8,11 @@ from typing import Any
 from trustlayer import limits
 from trustlayer.checks.claims import read_claims
 from trustlayer.checks.kinds import KINDS, LIVE_KINDS
-from trustlayer.delegation.bodies import Approval, Call, Delegation
+from trustlayer.delegation.bodies import APPROVAL, CALL, DELEGATION, Delegation
 from trustlayer.envelope import cbor, cose, wire
 from trustlayer.envelope.statement import Signed
 from trustlayer.errors import Code, Label, Rejected
-from trustlayer.identity.bodies import Credential
+from trustlayer.identity.bodies import CREDENTIAL
 from trustlayer.identity.keys import is_high_s
 from trustlayer.receipts.bodies import Receipt
 
@@ -53,13 +53,13 @@ def read(data: wire.Data, expected: frozenset[str], cached: Mapping[bytes, Signe
 
 
 def label(signed: Signed[Any]) -> Label:
-    key = signed if signed.kind == Credential.KIND else signed.credential
+    key = signed if signed.kind == CREDENTIAL else signed.credential
     return Label(signed.kind, signed.issuer, signed.id, key.body.key_version if key else None)
 
 
 def intent(signed: Signed[Any], fields: dict[str, Any]) -> bytes:
     """What a statement asks for, apart from when it was sent and under which grant."""
-    if signed.kind == Call.KIND:
+    if signed.kind == CALL:
         fields = {"args": fields["args"], "action": fields["action"]}
     parts = ["trustlayer.v1.intent", signed.kind, signed.issuer, signed.audience, signed.id, fields]
     return sha256(cbor.dump(parts)).digest()
@@ -112,7 +112,7 @@ def _join(signed: Signed[Any], proofs: dict[bytes, Signed[Any]], joined: list[Si
     """Tie a statement to its proofs, and those to theirs. Digests rule out a cycle."""
     needs = signed.body.needs()
     if signed.credential_digest is not None:
-        needs += ((signed.credential_digest, (Credential.KIND,)),)
+        needs += ((signed.credential_digest, (CREDENTIAL,)),)
     reach: dict[bytes, Signed[Any]] = {}
     found, weight = [], len(signed.claims)
     rotations: tuple[Signed[Any], ...] = ()
@@ -127,7 +127,7 @@ def _join(signed: Signed[Any], proofs: dict[bytes, Signed[Any]], joined: list[Si
         if proof.reach:
             reach |= proof.reach
             rotations += proof.rotations
-        elif proof.kind == Credential.KIND and proof.body.retires:
+        elif proof.kind == CREDENTIAL and proof.body.retires:
             rotations += (proof,)
         weight += proof.weight
         reach[digest] = proof
@@ -136,10 +136,10 @@ def _join(signed: Signed[Any], proofs: dict[bytes, Signed[Any]], joined: list[Si
         signed.credential = found.pop()
     if found:
         signed.proofs = tuple(found)
-        if found[0].kind == Delegation.KIND:
+        if found[0].kind == DELEGATION:
             _join_chain(signed, found[0])
-        if found[-1].kind == Approval.KIND:
-            signed.approvals = tuple(proof for proof in found if proof.kind == Approval.KIND)
+        if found[-1].kind == APPROVAL:
+            signed.approvals = tuple(proof for proof in found if proof.kind == APPROVAL)
     signed.reach, signed.rotations, signed.weight = reach, rotations, weight
     joined.append(signed)
 
@@ -147,7 +147,7 @@ def _join(signed: Signed[Any], proofs: dict[bytes, Signed[Any]], joined: list[Si
 def _join_chain(signed: Signed[Any], above: Signed[Delegation]) -> None:
     signed.links = (*above.links, above)
     signed.unbroken = above.unbroken and above.audience == signed.issuer
-    if len(signed.links) + (signed.kind == Delegation.KIND) > limits.CHAIN_LINKS:
+    if len(signed.links) + (signed.kind == DELEGATION) > limits.CHAIN_LINKS:
         raise Rejected(Code.TOO_LARGE, f"a chain may have {limits.CHAIN_LINKS} links")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from trustlayer.checks.outcomes import Standing, standings, terms_under
 from trustlayer.checks.verified import certify
-from trustlayer.delegation.bodies import Call
+from trustlayer.delegation.bodies import CALL
 from trustlayer.envelope.statement import Signed
 from trustlayer.receipts.bodies import Receipt
 from trustlayer.receipts.outcomes import receipt_under
@@ -44,9 +44,9 @@ def _interaction(said: list[Signed[Any]], disputed: Collection[bytes], at: int) 
     request, standing, terms = receipt.proofs[0], stands[receipt.digest], terms_under(receipt)
     by_service = [review for review in reviews if review.issuer == service]
     by_requester = [review for review in reviews if review.issuer != service]
-    has_authority = request.kind == Call.KIND and receipt.body.outcome != "denied"
+    has_authority = request.kind == CALL and receipt.body.outcome != "denied"
     terms = terms or _terms_signed_by_service(receipt)
-    category = f"action:{request.body.action}" if request.kind == Call.KIND else "message"
+    category = f"action:{request.body.action}" if request.kind == CALL else "message"
     version = receipt.credential.body.agent_version
     return Interaction(
         receipt=receipt.digest,

@@ -22,7 +22,8 @@ def kind_of(data: bytes | Rejected) -> str | None:
 
 def slot_of(view: Verified[Any] | Unverified[Any]) -> bytes:
     """Stands for the issuer, audience and id together."""
-    return sha256(f"{view.issuer} {view.audience} {view.id}".encode()).digest()
+    signed = view._signed
+    return sha256(f"{signed.issuer} {signed.audience} {signed.id}".encode()).digest()
 
 
 def possible_updates(frame: bytes, kind: str | None) -> list[bytes]:

@@ -10,7 +10,7 @@ from trustlayer.checks.verified import Verified
 from trustlayer.display import name, quote
 from trustlayer.envelope.statement import Signed
 from trustlayer.errors import Code, Rejected
-from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.bodies import RECEIPT, Receipt
 from trustlayer.receipts.outcomes import (
     ON_RECEIPTS,
     Contest,
@@ -114,7 +114,7 @@ def standings(statements: Iterable[Verified[Any]]) -> dict[bytes, Standing]:
     for statement in statements:
         if not isinstance(statement, Verified):
             raise TypeError("audit each statement first, and pass what audit returned")
-        if statement.kind == Receipt.KIND or statement.kind in ON_RECEIPTS:
+        if statement.kind == RECEIPT or statement.kind in ON_RECEIPTS:
             receipt = receipt_under(statement._signed)
             if receipt.digest not in said:
                 said[receipt.digest] = _Said(receipt)

@@ -15,12 +15,12 @@ from trustlayer.checks.trust import Trust, require_audience, require_trusted
 from trustlayer.checks.updates import require_revoker, rotations_in
 from trustlayer.checks.verified import Verified, certify
 from trustlayer.delegation import chain
-from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.bodies import CALL, DELEGATION
 from trustlayer.display import moment
 from trustlayer.envelope.statement import Signed
 from trustlayer.errors import Code, Disputed, Rejected
 from trustlayer.identity.facts import Facts
-from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.bodies import RECEIPT, Receipt
 from trustlayer.receipts.outcomes import ON_RECEIPTS, Resolution, receipt_under
 from trustlayer.reputation.bodies import REVIEWS
 
@@ -57,7 +57,7 @@ def require_authority(
     signed: Signed[Any], trust: Trust, facts: Facts, at: int, version: str | None = None
 ) -> None:
     """Step 6. `version` is the service's own, where it is known."""
-    if signed.kind != Call.KIND and signed.kind != Delegation.KIND:
+    if signed.kind != CALL and signed.kind != DELEGATION:
         return
     links = chain.chain_of(signed)
     root_scope = trust.roots[chain.first_issuer(signed)]
@@ -66,7 +66,7 @@ def require_authority(
         _require_not_revoked(links, facts)
     chain.require_narrowing(links, root_scope)
     chain.require_holder_versions(signed)
-    if signed.kind == Call.KIND:
+    if signed.kind == CALL:
         chain.require_in_scope(signed, root_scope)
         rules = trust.approvals
         if signed.body.agreement is not None:
@@ -114,8 +114,9 @@ def judge_saved(
     """Steps 2 to 6 of an audit. With `when_signed`, a live kind is judged as a record is."""
     top = reading.top
     authenticate(reading, trust, cache)
-    facts = facts.plus(rotations_in(top))
-    if top.kind == Receipt.KIND:
+    if top.rotations:
+        facts = facts.plus(rotations_in(top))
+    if top.kind == RECEIPT:
         try:
             _judge_receipt(top, trust, facts, now, skew)
         except Rejected as error:
@@ -187,7 +188,8 @@ def _judge_receipt(
     require_keys((receipt,), facts, receipt.issued_at, past=True)
     if was_accepted:
         judge_live(request, trust, _NO_FACTS, accepted_at, skew, past=True)
-        _require_undisputed(receipt, facts)
+        if facts.known:
+            _require_undisputed(receipt, facts)
 
 
 def _require_undisputed(receipt: Signed[Receipt], facts: Facts) -> None:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
-from trustlayer.agreements.bodies import Policy
+from trustlayer.agreements.bodies import POLICY
 from trustlayer.checks.updates import facts_in_updates
 from trustlayer.delegation.approvals import ApprovalRule, as_rules
 from trustlayer.delegation.arguments import naming
-from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.bodies import CALL, DELEGATION
 from trustlayer.delegation.chain import first_issuer
 from trustlayer.delegation.scope import Scope, ScopeLike
 from trustlayer.envelope.statement import Message, Signed
@@ -109,13 +109,13 @@ def require_trust(trust: object) -> Trust:
 
 def require_trusted(signed: Signed[Any], trust: Trust) -> None:
     issuer = first_issuer(signed)
-    if signed.kind == Call.KIND or signed.kind == Delegation.KIND:
+    if signed.kind == CALL or signed.kind == DELEGATION:
         if issuer not in trust.roots:
             role = "is a peer, not a root" if issuer in trust.peers else "is not a trusted root"
             raise Rejected(
                 Code.UNTRUSTED, f"the {signed.kind} rests on the authority of {issuer}, who {role}"
             )
-    elif signed.kind == Policy.KIND:
+    elif signed.kind == POLICY:
         if issuer not in trust.roots or issuer == signed.body.agent:
             raise Rejected(Code.UNTRUSTED, "a policy must come from a root other than its agent")
     elif signed.kind in ON_RECEIPTS or signed.kind in REVIEWS:
@@ -143,7 +143,7 @@ def _may_be_puppet(issuer: str, receipt: Signed[Any], trust: Trust) -> bool:
 
 
 def _has_trusted_chain(request: Signed[Any], trust: Trust) -> bool:
-    return request.kind == Call.KIND and request.unbroken and first_issuer(request) in trust.roots
+    return request.kind == CALL and request.unbroken and first_issuer(request) in trust.roots
 
 
 def require_audience(signed: Signed[Any], audience: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from trustlayer.delegation.bodies import Delegation
+from trustlayer.delegation.bodies import DELEGATION
 from trustlayer.display import moment
 from trustlayer.envelope.statement import Signed
 from trustlayer.errors import Code, Rejected
@@ -28,7 +28,7 @@ def require_started(signed: Signed[Any], start: int, now: int, skew: int) -> Non
 def require_current(statements: Statements, now: int, skew: int) -> None:
     for signed in statements:
         start = signed.issued_at
-        if signed.kind == Delegation.KIND and signed.body.nbf is not None:
+        if signed.kind == DELEGATION and signed.body.nbf is not None:
             start = max(start, signed.body.nbf)
         if start > now:
             require_started(signed, start, now, skew)
@@ -44,7 +44,7 @@ def require_current(statements: Statements, now: int, skew: int) -> None:
 def require_short_life(signed: Signed[Any], max_ttl: int) -> None:
     # Otherwise a sender would decide how long our store must remember it.
     lifetime = signed.expires - signed.issued_at
-    if lifetime > max_ttl and signed.kind != Delegation.KIND:
+    if lifetime > max_ttl and signed.kind != DELEGATION:
         raise Rejected(
             Code.LIFETIME_TOO_LONG,
             f"the {signed.kind} lasts {lifetime} s, and this verifier allows {max_ttl} s"

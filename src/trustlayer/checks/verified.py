@@ -6,12 +6,12 @@ from trustlayer.agreements.bodies import Terms
 from trustlayer.checks.approvals import approvals_for
 from trustlayer.checks.form import intent_of, label
 from trustlayer.checks.kinds import KINDS
-from trustlayer.delegation.bodies import Approval, Call, Delegation
+from trustlayer.delegation.bodies import CALL, DELEGATION, Approval, Delegation
 from trustlayer.delegation.chain import chain_of, first_issuer
 from trustlayer.envelope import cbor
 from trustlayer.envelope.statement import B_co, Signed
 from trustlayer.envelope.wire import Envelope, wrap
-from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.bodies import RECEIPT, Receipt
 from trustlayer.receipts.outcomes import ON_RECEIPTS, receipt_under
 
 
@@ -130,7 +130,7 @@ class Unverified(_View[B_co]):
     @property
     def request(self) -> "Unverified[Any] | None":
         """What a receipt says it answers."""
-        return make(Unverified, self._signed.proofs[0]) if self.kind == Receipt.KIND else None
+        return make(Unverified, self._signed.proofs[0]) if self.kind == RECEIPT else None
 
 
 class Verified(_View[B_co]):
@@ -142,7 +142,7 @@ class Verified(_View[B_co]):
     @property
     def principal(self) -> str | None:
         """The root on whose authority a call or delegation rests. None for any other kind."""
-        if self._authorised and self.kind in (Call.KIND, Delegation.KIND):
+        if self._authorised and self.kind in (CALL, DELEGATION):
             return first_issuer(self._signed)
         return None
 
@@ -159,7 +159,7 @@ class Verified(_View[B_co]):
     @property
     def terms(self) -> Terms | None:
         """What every party signed, for a bound call or its receipt. Otherwise None."""
-        if self.kind == Receipt.KIND:
+        if self.kind == RECEIPT:
             return self.request.terms
         bound = getattr(self._signed.body, "agreement", None) if self.principal else None
         return None if bound is None else _fresh_body(self._signed.reach[bound]).terms

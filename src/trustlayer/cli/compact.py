@@ -1,5 +1,7 @@
 """A map that costs little more than its bytes, for what `verify` must know of every envelope."""
 
+from collections import defaultdict
+
 KEY_BYTES = 20
 _BUCKETS = 4096
 
@@ -9,28 +11,33 @@ class CompactMap:
 
     def __init__(self, width: int) -> None:
         self._row = KEY_BYTES + width
-        self._buckets: dict[int, bytearray] = {}
+        self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
 
-    def _find(self, key: bytes) -> tuple[bytearray, int]:
-        number = int.from_bytes(key[:2]) % _BUCKETS
-        bucket, key = self._buckets.get(number), key[:KEY_BYTES]
-        if bucket is None:
-            bucket = self._buckets[number] = bytearray()
+    def __bool__(self) -> bool:
+        return bool(self._buckets)
+
+    def _find(self, bucket: bytearray, key: bytes) -> int:
         at = bucket.find(key)
         while at > 0 and at % self._row:  # a value that spells a key is not one
             at = bucket.find(key, at + 1)
-        return bucket, at
+        return at
 
     def get(self, key: bytes) -> bytes | None:
-        bucket, at = self._find(key)
-        return None if at < 0 else bytes(bucket[at + KEY_BYTES : at + self._row])
+        bucket = self._buckets.get(_bucket_of(key))
+        if bucket is None or (at := self._find(bucket, key[:KEY_BYTES])) < 0:
+            return None
+        return bytes(bucket[at + KEY_BYTES : at + self._row])
 
     def swap(self, key: bytes, value: bytes) -> bytes | None:
         """Store a value, and give the one that it replaces."""
-        bucket, at = self._find(key)
-        if at < 0:
-            bucket += key[:KEY_BYTES] + value
+        bucket, key = self._buckets[_bucket_of(key)], key[:KEY_BYTES]
+        if (at := self._find(bucket, key)) < 0:
+            bucket += key + value
             return None
         old = bytes(bucket[at + KEY_BYTES : at + self._row])
         bucket[at + KEY_BYTES : at + self._row] = value
         return old
+
+
+def _bucket_of(key: bytes) -> int:
+    return (key[0] << 8 | key[1]) % _BUCKETS

@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias, TypeVar, cast
 
 from trustlayer import display
 from trustlayer.agreements.bodies import Policy, Proposal, Response, Terms
@@ -11,6 +11,7 @@ from trustlayer.agreements.life import id_of
 from trustlayer.checks.outcomes import shortfalls
 from trustlayer.checks.verified import Unverified, Verified, make
 from trustlayer.delegation.bodies import Approval, Call, Delegation
+from trustlayer.delegation.chain import chain_of
 from trustlayer.display import moment, quote
 from trustlayer.envelope.statement import Message
 from trustlayer.identity.bodies import Credential, Revocation
@@ -19,6 +20,7 @@ from trustlayer.receipts.checkpoints import Checkpoint, Witness
 from trustlayer.receipts.outcomes import Contest, Countersignature, Event, Resolution
 from trustlayer.reputation.bodies import DIMENSIONS, Commitment, Consent, Feedback
 
+T = TypeVar("T")
 View: TypeAlias = Verified[Any] | Unverified[Any]
 
 _DID = re.compile(r"did:key:z\w+")
@@ -35,6 +37,8 @@ class Describer:
         is_unicode = (sys.stdout.encoding or "").lower().startswith("utf")
         self._branch = "\u2514\u2500 " if is_unicode else "`- "
         self._links: dict[bytes, list[str]] = {}
+        self._trees: dict[bytes, list[str]] = {}
+        self._signers: dict[object, str] = {}
 
     def who(self, did: str | None) -> str:
         return self._names.get(did or "") or str(did)
@@ -43,66 +47,59 @@ class Describer:
         return _DID.sub(lambda match: self.who(match[0]), text)
 
     def lines(self, view: View) -> list[str]:
-        body = view.body
-        if isinstance(body, Receipt) and view.request is not None:
-            return [*self._receipt(view, body), *self.lines(view.request)]
-        if isinstance(body, Message):
-            return [
-                f"{self._signer(view)} wrote to {self.who(view.audience)} "
-                f"at {moment(view.issued_at)}",
-                f"content: {self.value(body.content)}",
-            ]
-        if isinstance(body, Credential):
-            return list(self._credential(view, body))
-        if isinstance(body, Revocation):
-            return [self._revocation(view, body)]
-        if isinstance(body, Approval):
-            return [
-                f"{self._signer(view)} approves one call at {self.who(view.audience)} "
-                f"until {moment(view.expires_at or 0)}",
-                f"intent: {body.intent.hex()}",
-            ]
-        if isinstance(body, Countersignature | Contest | Resolution):
-            return list(self._on_receipt(view, body))
-        if isinstance(body, Feedback | Commitment):
-            return list(self._feedback(view, body))
-        if isinstance(body, Consent):
-            verb = "consents" if body.export else "withdraws its consent"
-            return [f"{self._signer(view)} {verb} to exports, at {moment(view.issued_at)}"]
-        if isinstance(body, Event):
-            return list(self._event(view, body))
-        if isinstance(body, Proposal | Response):
-            return list(self._move(view, body))
-        if isinstance(body, Policy):
-            return list(self._policy(view, body))
-        if isinstance(body, Checkpoint):
-            return [
-                f"{self._signer(view)} fixes ledger {self.value(body.ledger)} at {body.size} "
-                f"{'entry' if body.size == 1 else 'entries'}, at {moment(view.issued_at)}",
-                f"root: {body.root.hex()}",
-            ]
-        if isinstance(body, Witness):
-            seen = f"{self._signer(view)} saw this checkpoint by {moment(view.issued_at)}:"
-            return [seen, *self.lines(_carried(view))]
-        return list(self._tree(view))
+        return list(_WRITERS[view.kind](self, view, view.body))
 
     def value(self, value: Any) -> str:
         return quote(value, None) if self._whole else quote(_hidden(value), 200)
 
     def _signer(self, view: View) -> str:
-        version = quote(view.agent_version, 40)
-        return f"{self.who(view.issuer)} (key {view.key_version}, version {version})"
+        # With the issuer, since an unverified envelope can carry another agent's credential.
+        key = (view.issuer, view._signed.credential_digest)
+        if (signer := self._signers.get(key)) is None:
+            version = quote(view.agent_version, 40)
+            signer = f"{self.who(view.issuer)} (key {view.key_version}, version {version})"
+            _remember(self._signers, key, signer)
+        return signer
 
-    def _receipt(self, view: View, body: Receipt) -> Iterator[str]:
+    def _receipt(self, view: View, body: Receipt) -> list[str]:
         verb = "refused" if body.outcome == "denied" else "accepted"
-        yield f"{self._signer(view)} reports {body.outcome}; {verb} at {moment(body.accepted_at)}"
+        lines = [
+            f"{self._signer(view)} reports {body.outcome}; {verb} at {moment(body.accepted_at)}"
+        ]
         if body.reason is not None:
-            yield f"reason: {self.value(body.reason)}"
-        if body.result is not None:
-            form = body.result.format + (", salted" if body.result.salted else "")
-            yield f"result: sha256 {body.result.sha256.hex()} ({form})"
-        yield from self._report(body.criteria, body.evidence)
-        yield from (f"falls short: {fault}" for fault in shortfalls(view._signed))
+            lines.append(f"reason: {self.value(body.reason)}")
+        if (result := body.result) is not None:
+            form = result.format + (", salted" if result.salted else "")
+            lines.append(f"result: sha256 {result.sha256.hex()} ({form})")
+        lines += self._report(body.criteria, body.evidence)
+        lines += map("falls short: {}".format, shortfalls(view._signed))
+        return lines + self.lines(cast(View, view.request))
+
+    def _message(self, view: View, body: Message) -> Iterator[str]:
+        yield f"{self._signer(view)} wrote to {self.who(view.audience)} at {moment(view.issued_at)}"
+        yield f"content: {self.value(body.content)}"
+
+    def _approval(self, view: View, body: Approval) -> Iterator[str]:
+        yield (
+            f"{self._signer(view)} approves one call at {self.who(view.audience)} "
+            f"until {moment(view.expires_at or 0)}"
+        )
+        yield f"intent: {body.intent.hex()}"
+
+    def _consent(self, view: View, body: Consent) -> Iterator[str]:
+        verb = "consents" if body.export else "withdraws its consent"
+        yield f"{self._signer(view)} {verb} to exports, at {moment(view.issued_at)}"
+
+    def _checkpoint(self, view: View, body: Checkpoint) -> Iterator[str]:
+        yield (
+            f"{self._signer(view)} fixes ledger {self.value(body.ledger)} at {body.size} "
+            f"{'entry' if body.size == 1 else 'entries'}, at {moment(view.issued_at)}"
+        )
+        yield f"root: {body.root.hex()}"
+
+    def _witness(self, view: View, body: Witness) -> Iterator[str]:
+        yield f"{self._signer(view)} saw this checkpoint by {moment(view.issued_at)}:"
+        yield from self.lines(_carried(view))
 
     def _report(self, criteria: Any, evidence: Any) -> Iterator[str]:
         for key, met in (criteria or {}).items():
@@ -198,45 +195,57 @@ class Describer:
         if body.retires:
             yield f"keys below {body.retires.below} retire at {moment(body.retires.at)}"
 
-    def _revocation(self, view: View, body: Revocation) -> str:
+    def _revocation(self, view: View, body: Revocation) -> Iterator[str]:
         if body.delegation is not None:
             what = f"the delegation {body.delegation.hex()[:16]} and all below it"
         else:
             what = "itself, for good" if body.agent else f"its key {body.key_version}, as stolen"
-        return f"{self.who(view.issuer)} revokes {what}, at {moment(view.issued_at)}"
+        yield f"{self.who(view.issuer)} revokes {what}, at {moment(view.issued_at)}"
 
-    def _tree(self, view: View) -> Iterator[str]:
-        chain, indent = view.chain, ""
-        if chain:
-            yield f"on the authority of {self.who(chain[0].issuer)}"
-        for link in chain:
-            first, *rest = self._link(link)
-            yield f"{indent}{self._branch}{first}"
-            indent += "   "
-            yield from (f"{indent}  {line}" for line in rest)
-        if isinstance(body := view.body, Call):
-            yield (
-                f"{indent}{self._branch if chain else ''}{self._signer(view)} calls "
-                f"{self.who(view.audience)}: {display.name(body.action)} {self.value(body.args)}"
-            )
-            if body.data:
-                yield f"{indent}     data: {_listed(body.data)}"
-            if body.agreement is not None and isinstance(view, Verified) and not view.principal:
-                yield f"{indent}     names an agreement, which was not checked"
-            elif body.agreement is not None:
-                proposal = view._signed.reach[body.agreement]
-                yield f"{indent}     bound to agreement {id_of(proposal).hex()[:16]}"
-                yield from (f"{indent}       {line}" for line in self.terms(proposal.body.terms))
-            for approval in view.approvals:
-                when = moment(approval.issued_at)
-                yield f"{indent}     approved by {self.who(approval.issuer)} at {when}"
+    def _delegation(self, view: View, body: Delegation) -> list[str]:
+        return self._tree(view)
+
+    def _call(self, view: View, body: Call) -> list[str]:
+        tree = self._tree(view)
+        indent = "   " * len(view._signed.links) if tree else ""
+        call = (
+            f"{indent}{self._branch if tree else ''}{self._signer(view)} calls "
+            f"{self.who(view.audience)}: {display.name(body.action)} {self.value(body.args)}"
+        )
+        return [*tree, call, *[f"{indent}     {line}" for line in self._conditions(view, body)]]
+
+    def _conditions(self, view: View, body: Call) -> Iterator[str]:
+        if body.data:
+            yield f"data: {_listed(body.data)}"
+        if body.agreement is not None and not _has_authority(view):
+            yield "names an agreement, which was not checked"
+        elif body.agreement is not None:
+            proposal = view._signed.reach[body.agreement]
+            yield f"bound to agreement {id_of(proposal).hex()[:16]}"
+            yield from (f"  {line}" for line in self.terms(proposal.body.terms))
+        for approval in view.approvals if body.approvals else ():
+            yield f"approved by {self.who(approval.issuer)} at {moment(approval.issued_at)}"
+
+    def _tree(self, view: View) -> list[str]:
+        """The chain above a call, or down to a delegation. Its last link fixes all of it."""
+        links = chain_of(view._signed)
+        if not links or not _has_authority(view):
+            return []
+        if (lines := self._trees.get(links[-1].digest)) is None:
+            lines = [f"on the authority of {self.who(links[0].issuer)}"]
+            chain: tuple[View, ...] = view.chain
+            for depth, link in enumerate(chain):
+                first, *rest = self._link(link)
+                lines.append(f"{'   ' * depth}{self._branch}{first}")
+                lines += (f"{'   ' * depth}     {line}" for line in rest)
+            _remember(self._trees, links[-1].digest, lines)
+        return lines
 
     def _link(self, link: View) -> list[str]:
-        if link.digest not in self._links:
-            if len(self._links) > 1024:
-                self._links.clear()
-            self._links[link.digest] = list(self._describe_link(link, link.body))
-        return self._links[link.digest]
+        if (lines := self._links.get(link.digest)) is None:
+            lines = list(self._describe_link(link, link.body))
+            _remember(self._links, link.digest, lines)
+        return lines
 
     def _describe_link(self, link: View, body: Delegation) -> Iterator[str]:
         terms = [f"until {moment(link.expires_at or 0)}"]
@@ -255,6 +264,40 @@ class Describer:
             yield f"{display.name(action)}: {str(entry) or 'no arguments'}"
         for rule in body.approvals or ():
             yield self.with_names(str(rule))
+
+
+_WRITERS: dict[str, Callable[[Describer, View, Any], Iterable[str]]] = {
+    Credential.KIND: Describer._credential,
+    Revocation.KIND: Describer._revocation,
+    Message.KIND: Describer._message,
+    Delegation.KIND: Describer._delegation,
+    Call.KIND: Describer._call,
+    Approval.KIND: Describer._approval,
+    Receipt.KIND: Describer._receipt,
+    Checkpoint.KIND: Describer._checkpoint,
+    Witness.KIND: Describer._witness,
+    Event.KIND: Describer._event,
+    Countersignature.KIND: Describer._on_receipt,
+    Contest.KIND: Describer._on_receipt,
+    Resolution.KIND: Describer._on_receipt,
+    Commitment.KIND: Describer._feedback,
+    Feedback.KIND: Describer._feedback,
+    Consent.KIND: Describer._consent,
+    Proposal.KIND: Describer._move,
+    Response.KIND: Describer._move,
+    Policy.KIND: Describer._policy,
+}
+
+
+def _has_authority(view: View) -> bool:
+    """False for the request of a denied receipt, whose chain and terms nobody has checked."""
+    return not isinstance(view, Verified) or view.principal is not None
+
+
+def _remember(known: dict[Any, T], key: object, text: T) -> None:
+    if len(known) >= 1024:
+        known.clear()
+    known[key] = text
 
 
 def _listed(names: list[str]) -> str:

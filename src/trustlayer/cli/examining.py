@@ -2,9 +2,10 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from itertools import count, starmap
+from functools import partial
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -19,7 +20,7 @@ from trustlayer.cli.describe import Describer
 from trustlayer.cli.expectations import Expectations
 from trustlayer.cli.findings import Report
 from trustlayer.cli.inputs import Source, found_in
-from trustlayer.cli.judging import Check, Judge, Judged
+from trustlayer.cli.judging import Check, Item, Judge, Judged
 from trustlayer.cli.second_parties import SecondParties
 from trustlayer.cli.survey import Survey, survey
 from trustlayer.cli.tally import Tally
@@ -30,9 +31,10 @@ from trustlayer.receipts.outcomes import ON_RECEIPTS
 
 if TYPE_CHECKING:
     from trustlayer.cli.completeness import Completeness
-    from trustlayer.cli.workers import Item
 
 _LONG_RUN = 1000  # envelopes, from which a progress bar is worth drawing
+_BATCH_ITEMS = 100
+_BATCH_BYTES = 1 << 20
 
 
 class Job(NamedTuple):
@@ -95,7 +97,9 @@ def examine(job: Job, cleanup: ExitStack) -> Report:
     tally = Tally(expected, describer.who, cleanup)
     try:
         items = _with_progress(_items(sources, export), found.kinds.total())
-        for judged in _judged(judge, items, job.jobs):
+        # One at a time into a store, so that a failure cannot hide what was accepted before it.
+        batches = _batches(items, _BATCH_ITEMS if job.service is None else 1)
+        for judged in chain.from_iterable(_judged(judge, batches, job.jobs)):
             tally.add(judged)
     except (Unavailable, OSError) as failure:  # what was accepted so far must still be told
         output.error(error := output.explain(failure))
@@ -126,9 +130,9 @@ def _passed_over(found: Survey, kind: str | None, accepting: bool) -> frozenset[
 def _auditing(auditor: Auditor, kind: str | None) -> Check:
     expected = Statement if kind is None else KINDS[kind].body
     if kind != Receipt.KIND:
-        return lambda data: auditor.audit(data, expected)
+        return lambda data: auditor._begin(data, expected)
     # Otherwise --kind receipt would make its user leave out every contest.
-    return lambda data: auditor.audit(data, Statement if kind_of(data) in ON_RECEIPTS else Receipt)
+    return lambda data: auditor._begin(data, Statement if kind_of(data) in ON_RECEIPTS else Receipt)
 
 
 def _sparing_calls(check: Check, without_moves: Auditor, kind: str | None) -> Check:
@@ -154,7 +158,7 @@ def _accepting(
     updates: list[bytes],
     kind: str | None,
     cleanup: ExitStack,
-) -> tuple[Check, Check]:
+) -> tuple[Check, Callable[[bytes], Verified[Any]]]:
     from trustlayer.stores import open_store
     from trustlayer.verifier import Verifier
 
@@ -170,25 +174,38 @@ def _accepting(
         verifier.learn(data)
         return authentic_update(data)
 
-    return (lambda data: verifier.accept(data, expected)), learn
+    return (lambda data: partial(verifier.accept, data, expected)), learn
 
 
-def _items(sources: Sequence[Source], export: Sequence[Source] | None) -> Iterator["Item"]:
+def _items(sources: Sequence[Source], export: Sequence[Source] | None) -> Iterator[Item]:
     positions, in_export = count(), {source.name for source in export or ()}
     for source in sources:
         for found in found_in(source):
             yield source.name, found, next(positions) if source.name in in_export else None
 
 
-def _judged(judge: Judge, items: Iterator["Item"], jobs: int) -> Iterator[Judged]:
+def _batches(items: Iterator[Item], length: int) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(item[1].data) if isinstance(item[1].data, bytes) else 0
+        if len(batch) == length or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _judged(judge: Judge, batches: Iterator[list[Item]], jobs: int) -> Iterator[list[Judged]]:
     if jobs == 1:
-        return starmap(judge, items)
+        return map(judge, batches)
     from trustlayer.cli.workers import judged
 
-    return judged(judge, items, jobs)
+    return judged(judge, batches, jobs)
 
 
-def _with_progress(items: Iterator["Item"], length: int) -> Iterator["Item"]:
+def _with_progress(items: Iterator[Item], length: int) -> Iterator[Item]:
     if length < _LONG_RUN or not sys.stderr.isatty():
         yield from items
         return

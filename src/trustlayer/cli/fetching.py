@@ -93,7 +93,7 @@ def _sound_receipts(report: Report, sources: Sequence[Source]) -> Iterator[tuple
             continue
         # What is read now must be what was judged, or a forgery could choose the URL.
         try:
-            is_same = isinstance(data, bytes) and Envelope(data).digest.hex() == result.digest
+            is_same = isinstance(data, bytes) and Envelope(data).digest == result.digest
         except Rejected:
             is_same = False
         if not is_same or not isinstance(data, bytes):

@@ -18,8 +18,8 @@ class Result(NamedTuple):
     issuer: str | None
     id: str | None
     details: Sequence[str]
-    slot: str = ""  # stands for the issuer, audience and id together, where they are claimed
-    digest: str = ""  # of a receipt
+    slot: bytes = b""  # stands for the issuer, audience and id together, where they are claimed
+    digest: bytes = b""  # of a receipt
     standing: str | None = None  # of a receipt: who besides its issuer has signed for it
     unmet: Sequence[Sequence[str]] = ()  # each expectation that it fails, and how
     story: Any = None  # for the HTML page

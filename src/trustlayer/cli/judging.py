@@ -1,9 +1,10 @@
 """A verdict for one envelope. It depends on no other's, so any process can reach it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from trustlayer.auditing import Auditor
 from trustlayer.checks.kinds import UPDATES
@@ -20,11 +21,13 @@ from trustlayer.envelope.statement import Signed
 from trustlayer.envelope.wire import Envelope
 from trustlayer.errors import Disputed, Label, Rejected
 from trustlayer.reader import Found
-from trustlayer.receipts.bodies import Receipt
+from trustlayer.receipts.bodies import RECEIPT, Receipt
 from trustlayer.receipts.checkpoints import Checkpoint, Witness
 from trustlayer.receipts.outcomes import ON_RECEIPTS, Countersignature
 
-Check = Callable[[bytes], Verified[Any]]
+Item: TypeAlias = tuple[str, Found, int | None]  # a source, its find, its position in the export
+Check: TypeAlias = Callable[[bytes], Callable[[], Verified[Any]]]  # begins, and gives the rest
+Outcome: TypeAlias = Verified[Any] | Rejected
 
 
 class Charge(NamedTuple):
@@ -43,7 +46,7 @@ class Judged(NamedTuple):
 
     result: Result
     intent: bytes = b""
-    charges: tuple[Charge, ...] = ()
+    charges: Sequence[Charge] = ()
     artifacts: tuple[str, ...] = ()  # the --result files that it is the receipt for
     countersigns: bytes | None = None
     tree: tuple[bytes, bytes] | None = None  # a checkpoint's keeper, ledger and size; its root
@@ -56,7 +59,7 @@ class Judge:
     """`check` judges an envelope. Those of a kind that is `passed_over` go to `apply` instead."""
 
     check: Check
-    apply: Check
+    apply: Callable[[bytes], Verified[Any]]
     passed_over: frozenset[str]
     auditor: Auditor | None  # None where a store accepts
     describer: Describer
@@ -66,75 +69,80 @@ class Judge:
     witnesses: Callable[[int, Label], Collection[str]] | None = None
     narrate: Callable[[Verified[Any]], Any] | None = None
 
-    def __call__(self, source: str, found: Found, position: int | None) -> Judged:
-        """`position` is its place in the export, if it is in one."""
-        line, data = found
-        is_update = (kind := kind_of(data)) in self.passed_over
-        try:
-            if isinstance(data, Rejected):
-                raise data
-            view = self.apply(data) if is_update else self._checked(data, kind, position)
-        except Disputed as error:
-            details = [self.describer.with_names(error.hint), *self.describer.lines(error.evidence)]
-            return self._sound(source, line, error.code, error.evidence, details)
-        except Rejected as error:
-            details = [self.describer.with_names(error.hint)]
-            return Judged(Result(source, line, "rejected", error.code, *error.label[:3], details))
-        details = self.describer.lines(view) if self.describe_valid else []
-        if is_update:
-            details.append("applied as an update: it is authentic, and nothing more was checked")
-        return self._sound(source, line, None, view, details)
+    def __call__(self, items: Sequence[Item]) -> list[Judged]:
+        """Each stage takes the whole batch, so that its code stays in the processor's cache."""
+        begun = [self._begin(found.data) for _, found, _ in items]
+        return list(map(self._verdict, items, list(map(self._outcome, items, begun))))
 
-    def _checked(self, data: bytes, kind: str | None, position: int | None) -> Verified[Any]:
+    def _begin(self, data: bytes | Rejected) -> Callable[[], Outcome]:
+        if isinstance(data, Rejected):
+            return lambda: data
+        return partial(self.apply, data) if kind_of(data) in self.passed_over else self.check(data)
+
+    def _outcome(self, item: Item, finish: Callable[[], Outcome]) -> Outcome:
         try:
-            return self.check(data)
+            return finish()
         except Rejected as error:
-            if self.auditor is None or error.code not in DISOWNED or kind != Receipt.KIND:
-                raise
-            vouchers = [self.parties.vouchers.get(Envelope(data).digest)]
-            if self.witnesses is not None and position is not None:
-                vouchers += self.witnesses(position, error.label)
-            if isinstance(error, Disputed) or not any(vouchers):
-                raise
-        return self.auditor.audit(data, Receipt, vouched_by=list(filter(None, vouchers)))
+            return self._if_vouched(error.with_traceback(None), item[1].data, item[2])
+
+    def _if_vouched(self, error: Rejected, data: bytes | Rejected, position: int | None) -> Outcome:
+        """Another look at a receipt whose signer has disowned the key."""
+        if self.auditor is None or isinstance(data, Rejected) or isinstance(error, Disputed):
+            return error
+        if error.code not in DISOWNED or kind_of(data) != RECEIPT:
+            return error
+        vouchers = [self.parties.vouchers.get(Envelope(data).digest)]
+        if self.witnesses is not None and position is not None:
+            vouchers += self.witnesses(position, error.label)
+        if not any(vouchers):
+            return error
+        try:
+            return self.auditor.audit(data, Receipt, vouched_by=list(filter(None, vouchers)))
+        except Rejected as again:
+            return again
+
+    def _verdict(self, item: Item, outcome: Outcome) -> Judged:
+        source, line, describer = item[0], item[1].line, self.describer
+        if isinstance(outcome, Verified):
+            details = describer.lines(outcome) if self.describe_valid else []
+            if outcome.kind in self.passed_over:
+                details.append(
+                    "applied as an update: it is authentic, and nothing more was checked"
+                )
+            return self._sound(source, line, None, outcome, details)
+        details = [describer.with_names(outcome.hint)]
+        if isinstance(outcome, Disputed):
+            details += describer.lines(outcome.evidence)
+            return self._sound(source, line, outcome.code, outcome.evidence, details)
+        return Judged(Result(source, line, "rejected", outcome.code, *outcome.label[:3], details))
 
     def _sound(
         self, source: str, line: int, code: str | None, view: Verified[Any], details: list[str]
     ) -> Judged:
-        kind, verdict = view.kind, "valid" if code is None else "disputed"
-        slot, intent = (b"", view.digest) if kind in UPDATES else (slot_of(view), view.intent)
-        digest, standing, contest = "", None, None
-        if kind == Receipt.KIND:
-            digest, contest = view.digest.hex(), self.parties.contests.standing(view._signed)
+        signed, expected = view._signed, self.expectations
+        kind, verdict = signed.kind, "valid" if code is None else "disputed"
+        slot, intent = (b"", signed.digest) if kind in UPDATES else (slot_of(view), view.intent)
+        digest, standing, contest = b"", None, None
+        if kind == RECEIPT:
+            digest, contest = signed.digest, self.parties.contests.standing(signed)
             standing = "one-party" if contest is None else contest.status
             if contest is not None and contest.resolved_by:
                 by = " and ".join(map(self.describer.who, contest.resolved_by))
                 details = [f"resolved as {contest.outcome} by {by}", *details]
-        expected = self.expectations
         unmet = list(expected.unmet(view, contest)) if expected else ()
         story = self.narrate(view) if self.narrate else None
-        claims = (kind, view.issuer, view.id)
         result = Result(
-            source,
-            line,
-            verdict,
-            code,
-            *claims,
-            details,
-            slot.hex(),
-            digest,
-            standing,
-            unmet,
-            story,
-        )
-        if kind == Receipt.KIND:
+            source, line, verdict, code, kind, signed.issuer, signed.id, details,
+            slot, digest, standing, unmet, story,
+        )  # fmt: skip
+        if kind == RECEIPT:
             artifacts = expected.artifacts_of(view) if expected and expected.results else ()
-            matter = matter_of(view._signed) if standing == "contested" else None
-            return Judged(result, intent, _charges(view._signed), artifacts, contested=matter)
+            matter = matter_of(signed) if standing == "contested" else None
+            return Judged(result, intent, _charges(signed), artifacts, contested=matter)
         if kind in ON_RECEIPTS:
             return self._on_receipt(Judged(result, intent), view)
         if kind in (Checkpoint.KIND, Witness.KIND):
-            return Judged(result, intent, tree=_tree(view._signed))
+            return Judged(result, intent, tree=_tree(signed))
         return Judged(result, intent)
 
     def _on_receipt(self, judged: Judged, view: Verified[Any]) -> Judged:
@@ -150,16 +158,16 @@ class Judge:
         return judged._replace(contested=matter_of(receipt._signed) if is_open else None)
 
 
-def _charges(receipt: Signed[Receipt]) -> tuple[Charge, ...]:
+def _charges(receipt: Signed[Receipt]) -> Sequence[Charge]:
     request = receipt.proofs[0]
     if receipt.body.outcome == "denied" or not request.links:
         return ()
-    return tuple(
+    return [
         Charge(
             budget.key, amount, budget.limit, str(budget), budget.link.issuer, budget.link.audience
         )
         for budget, amount in spending(request)
-    )
+    ]
 
 
 def _tree(signed: Signed[Any]) -> tuple[bytes, bytes]:

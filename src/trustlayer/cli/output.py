@@ -54,7 +54,12 @@ def say(text: str = "") -> None:
 
 def details(lines: Iterable[str]) -> None:
     """Indented under a heading, and then a blank line."""
-    sys.stdout.write("".join([f"  {inert(line)}\n" for line in lines]) + "\n")
+    sys.stdout.write("".join([*map(_detail, lines), "\n"]))
+
+
+@lru_cache(maxsize=64)  # the lines of a chain's tree come again and again
+def _detail(line: str) -> str:
+    return f"  {inert(line)}\n"
 
 
 def note(text: str) -> None:
@@ -92,6 +97,11 @@ def explain(failure: Exception) -> str:
 
 
 def _painted(word: str, stream: TextIO) -> str:
-    if not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+    if not _is_terminal(stream) or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         return word
     return click.style(word, fg=_COLOURS[word], bold=True)
+
+
+@lru_cache(maxsize=2)  # or each heading would cost a system call
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty()

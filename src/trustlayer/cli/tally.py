@@ -1,6 +1,6 @@
 """Verdicts added up, with the checks that need all of them."""
 
-import json
+import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -30,32 +30,33 @@ class Tally:
     ) -> None:
         self._expected, self._who = expectations, who
         self._spool = cleanup.enter_context(tempfile.SpooledTemporaryFile(SPOOL_BYTES))  # noqa: SIM115
+        self._spooled = 0
         self._recent: list[Result] = []
         self._intents, self._roots = CompactMap(_INTENT_BYTES), CompactMap(32)
         self._spent, self._countersigned = CompactMap(_SUM_BYTES), CompactMap(0)
         self._carried, self._updates = CompactMap(_INTENT_BYTES), CompactMap(0)
-        self._conflicts: set[str] = set()
+        self._conflicts: set[bytes] = set()
         self._contested: set[tuple[str, str, bytes]] = set()
         self._two_faced: dict[bytes, Finding] = {}
         self._overspent: dict[bytes, tuple[Charge, str, int]] = {}
         self._forks: list[Finding] = []
         self._artifacts: dict[str, Result] = {}
         self._distinct: Counter[str | None] = Counter()
-        self._has_budgets = self._has_countersignatures = False
+        self._has_budgets = False
 
     def add(self, judged: Judged) -> None:
         result = judged.result
         if result.slot:
             intent = judged.intent[:_INTENT_BYTES]
-            known = self._intents.swap(bytes.fromhex(result.slot), intent)
+            known = self._intents.swap(result.slot, intent)
             if known is None:  # or a copy of a receipt would be counted and charged again
                 self._distinct[result.kind] += 1
                 for charge in judged.charges:
                     self._charge(charge, result)
             elif known != intent:
                 self._conflicts.add(result.slot)
-            if result.kind == "receipt":
-                self._compare(bytes.fromhex(result.slot), intent, self._carried, result)
+            if self._carried and result.kind == "receipt":
+                self._compare(result.slot, intent, self._carried, result)
         elif result.verdict == "valid" and self._updates.swap(judged.intent, b"") is None:
             self._distinct[result.kind] += 1
         if judged.carries is not None:
@@ -68,7 +69,6 @@ class Tally:
         for path in judged.artifacts:
             self._artifacts.setdefault(path, result)
         if judged.countersigns is not None:
-            self._has_countersignatures = True
             self._countersigned.swap(judged.countersigns, b"")
         if judged.tree and self._roots.swap(*judged.tree) not in (None, judged.tree[1]):
             hint = "this checkpoint and another here contradict each other: one ledger, one size"
@@ -76,8 +76,8 @@ class Tally:
             self._forks.append(Finding("completeness", *fork))
         self._recent.append(result)
         if len(self._recent) == _HELD:
-            self._spool.write(json.dumps(self._recent).encode() + b"\n")
-            self._recent = []
+            pickle.dump(list(map(tuple, self._recent)), self._spool)
+            self._recent, self._spooled = [], self._spooled + 1
 
     def _compare(self, slot: bytes, intent: bytes, known_in: CompactMap, result: Result) -> None:
         # Not a rejection, or a requester's statement could fail a ledger for good.
@@ -96,8 +96,9 @@ class Tally:
 
     def __iter__(self) -> Iterator[Result]:
         self._spool.seek(0)
-        for line in self._spool:
-            yield from (self._final(Result(*row)) for row in json.loads(line))
+        for _ in range(self._spooled):
+            rows = pickle.load(self._spool)  # noqa: S301 - our own, from a file that has no name
+            yield from map(self._final, map(Result._make, rows))
         yield from map(self._final, self._recent)
 
     def _final(self, result: Result) -> Result:
@@ -106,9 +107,9 @@ class Tally:
             details = [why + ", and says something else"]
             return Result(*result[:2], "rejected", Code.ID_CONFLICT, *result[4:7], details)
         if (
-            self._has_countersignatures
+            self._countersigned
             and result.standing == "one-party"
-            and self._countersigned.get(bytes.fromhex(result.digest)) is not None
+            and self._countersigned.get(result.digest) is not None
         ):
             return result._replace(standing="two-party")
         if self._expected.countersigned and result.standing in ("one-party", "contested"):

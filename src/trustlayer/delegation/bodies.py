@@ -13,6 +13,9 @@ from trustlayer.limits import APPROVAL_RULES, APPROVALS
 
 T = TypeVar("T", str, bytes)
 
+# The checks compare kinds all the time, and an attribute of a pydantic class is slow to read.
+DELEGATION, CALL, APPROVAL = "delegation", "call", "approval"
+
 _Rule = Annotated[
     ApprovalRule, PlainValidator(ApprovalRule.from_wire), PlainSerializer(ApprovalRule.to_wire)
 ]
@@ -23,7 +26,7 @@ _Digests = Annotated[list[Digest], Field(min_length=1, max_length=APPROVALS, fai
 class Delegation(Statement):
     """One link of a chain: its issuer lets its audience, the holder, act within `scope`."""
 
-    KIND = "delegation"
+    KIND = DELEGATION
 
     scope: Annotated[Scope, PlainValidator(Scope.from_wire), PlainSerializer(Scope.to_wire)]
     depth: Uint
@@ -42,7 +45,7 @@ class Delegation(Statement):
         return self
 
     def needs(self) -> tuple[Need, ...]:
-        return () if self.parent is None else ((self.parent, ("delegation",)),)
+        return () if self.parent is None else ((self.parent, (DELEGATION,)),)
 
 
 def ascending(items: list[T]) -> list[T]:
@@ -58,7 +61,7 @@ class Call(Statement):
     data that the caller says it touches.
     """
 
-    KIND = "call"
+    KIND = CALL
 
     action: str
     args: dict[str, Any]
@@ -69,7 +72,7 @@ class Call(Statement):
     data: Omittable[Annotated[Names, AfterValidator(ascending)]] = None
 
     def needs(self) -> tuple[Need, ...]:
-        needs: tuple[Need, ...] = () if self.grant is None else ((self.grant, ("delegation",)),)
+        needs: tuple[Need, ...] = () if self.grant is None else ((self.grant, (DELEGATION,)),)
         if self.agreement or self.acceptances:
             # Not in a validator, which would cost every plain call a trip through Python.
             if not (self.agreement and self.acceptances):
@@ -77,13 +80,13 @@ class Call(Statement):
             needs += ((self.agreement, ("proposal",)),)
             needs += tuple((digest, ("response",)) for digest in self.acceptances)
         if self.approvals:
-            needs += tuple((digest, ("approval",)) for digest in self.approvals)
+            needs += tuple((digest, (APPROVAL,)) for digest in self.approvals)
         return needs
 
 
 class Approval(Statement):
     """A person's go-ahead for the one call with this intent, at the service in its audience."""
 
-    KIND = "approval"
+    KIND = APPROVAL
 
     intent: Digest

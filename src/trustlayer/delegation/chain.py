@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 from trustlayer.delegation.approvals import dropped
-from trustlayer.delegation.bodies import Call, Delegation
+from trustlayer.delegation.bodies import DELEGATION, Call, Delegation
 from trustlayer.delegation.scope import Scope
 from trustlayer.display import moment, name, quote
 from trustlayer.envelope import cbor
@@ -18,7 +18,7 @@ Link: TypeAlias = Signed[Delegation]
 
 def chain_of(signed: Signed[Any]) -> tuple[Link, ...]:
     """The links above a statement, and the statement itself if it is one."""
-    return (*signed.links, signed) if signed.kind == Delegation.KIND else signed.links
+    return (*signed.links, signed) if signed.kind == DELEGATION else signed.links
 
 
 def first_issuer(signed: Signed[Any]) -> str:

@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 from trustlayer.envelope.statement import Digest, Model, Need, Omittable, Statement, Uint
 from trustlayer.identity.keys import Did
 
+CREDENTIAL = "credential"
+
 KeyVersion: TypeAlias = Annotated[int, Field(ge=1)]
 
 
@@ -20,7 +22,7 @@ class Retires(Model):
 class Credential(Statement):
     """The root key's word that `key` signs for the agent. `name` is self-chosen: no identity."""
 
-    KIND = "credential"
+    KIND = CREDENTIAL
 
     key: Did
     key_version: KeyVersion

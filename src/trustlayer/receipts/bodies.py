@@ -8,6 +8,8 @@ from trustlayer.envelope.statement import Digest, Name, Need, Omittable, Stateme
 from trustlayer.limits import NAMES
 from trustlayer.receipts.results import Result
 
+RECEIPT = "receipt"
+
 Outcome: TypeAlias = Literal["success", "partial", "failure", "cancelled", "denied"]
 Criteria: TypeAlias = Annotated[dict[Name, bool], Field(min_length=1, max_length=NAMES)]
 Evidence: TypeAlias = Annotated[dict[Name, Result], Field(min_length=1, max_length=NAMES)]
@@ -19,7 +21,7 @@ class Receipt(Statement):
     A valid receipt may well record a failure or a denial: look at `outcome`.
     """
 
-    KIND = "receipt"
+    KIND = RECEIPT
 
     request: Digest
     accepted_at: Uint
