@@ -5,6 +5,7 @@ Usage: python benchmarks/verify.py [RECEIPTS]    (default: 100000; Linux or macO
 
 import compileall
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from pathlib import Path
 import trustlayer as tl
 
 from accept import call, cast, chain
-from peers import floor_libsodium, measure
+from peers import floor_libsodium, timed
 
 IMPORTS = """
 import cbor2, click, nacl.bindings, pydantic
@@ -41,20 +42,48 @@ def write_receipts(folder, count):
     return ["--root", agents[0].id, "--peer", service.id]
 
 
+def seconds(*command):
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *map(str, command)], stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
 def run(*command, output=os.devnull):
-    """Seconds, and peak memory in bytes."""
+    """Its time in floors, the floor in microseconds, and its peak memory in bytes.
+
+    Ten times a second the process is stopped while the floor is timed, since a shared machine
+    changes speed during a run.
+    """
+    floor, floors, worked = floor_libsodium(100), [], 0.0
     with open(output, "w") as file:
         start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, command)], stdout=file)
-        _, status, usage = os.wait4(process.pid, 0)
+        process = subprocess.Popen(
+            [sys.executable, *map(str, command)], stdout=file, process_group=0
+        )
+    try:
+        while True:
+            time.sleep(0.1)
+            ended, status, usage = os.wait4(process.pid, os.WNOHANG)
+            if ended:
+                break
+            os.killpg(process.pid, signal.SIGSTOP)
+            worked += time.perf_counter() - start
+            floors.append(timed(*floor))
+            start = time.perf_counter()
+            os.killpg(process.pid, signal.SIGCONT)
+    except KeyboardInterrupt:  # which does not reach another process group
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
+    worked += time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"exit {process.returncode}: {command}")
-    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
-def floor():
-    return measure({"floor": floor_libsodium}, n=2000)["floor"] / 1e6
+    micros = statistics.harmonic_mean(floors or [timed(*floor)])  # the mean speed over the run
+    return (
+        worked * 1e6 / micros,
+        micros,
+        usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+    )
 
 
 def report(what, figure, unit, target, *, at_least=False):
@@ -69,22 +98,18 @@ def main(folder, count):
     # In a process of its own, since a child's peak memory starts from its parent's.
     written = subprocess.check_output([sys.executable, __file__, str(count), folder], text=True)
     verify = ["-m", "trustlayer", "verify", *written.split()]
-    floors = [floor()]
-    _, half_memory = run(*verify, folder / "half.tl")
-    one_core, memory = run(*verify, folder / "all.tl", output=folder / "1.txt")
-    floors.append(floor())
-    two_cores, _ = run(*verify, folder / "all.tl", "--jobs", 2, output=folder / "2.txt")
-    quiet, _ = run(*verify, folder / "all.tl", "--quiet")
-    floors.append(floor())
+    _, _, half_memory = run(*verify, folder / "half.tl")
+    one_core, floor, memory = run(*verify, folder / "all.tl", output=folder / "1.txt")
+    two_cores, _, _ = run(*verify, folder / "all.tl", "--jobs", 2, output=folder / "2.txt")
+    quiet, _, _ = run(*verify, folder / "all.tl", "--quiet")
     if (folder / "1.txt").read_bytes() != (folder / "2.txt").read_bytes():
         raise SystemExit("--jobs changed the output")
-    pairs = [(run(*verify, folder / "one.tl")[0], run("-c", IMPORTS)[0]) for _ in range(21)]
+    pairs = [(seconds(*verify, folder / "one.tl"), seconds("-c", IMPORTS)) for _ in range(21)]
     ours, imports = map(statistics.median, zip(*pairs, strict=True))
-    each = statistics.median(floors) * count
-    print(f"{count} receipts in {one_core:.1f} s; floor {each / count * 1e6:.1f} us")
+    print(f"{count} receipts in {one_core * floor / 1e6:.1f} s; floor {floor:.1f} us")
     print(f"one receipt in {ours * 1000:.0f} ms; the imports alone {imports * 1000:.0f} ms")
-    report("each receipt, with its tree drawn", one_core / each, "x floor", 3.5)
-    report("each receipt, --quiet", quiet / each, "x floor", 3.5)
+    report("each receipt, with its tree drawn", one_core / count, "x floor", 3.5)
+    report("each receipt, --quiet", quiet / count, "x floor", 3.5)
     report("--jobs 2", one_core / two_cores, "x as fast", 1.6, at_least=True)
     report("each further receipt", (memory - half_memory) / (count - count // 2), "bytes", 200)
     report("one receipt, whole process", ours / imports, "x the imports", 1.3)
