@@ -1,6 +1,6 @@
 """The last part of step 6: whether the right people approved this very call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from trustlayer.checks.form import intent_of
@@ -26,24 +26,25 @@ def approvals_for(call: Signed[Any]) -> list[Signed[Approval]]:
 
 
 def require_approvals(call: Signed[Call], own_rules: Sequence[ApprovalRule]) -> None:
-    for rule, position in _rules(call, own_rules):
-        if not rule.names(call.body.action):
-            continue
-        # A holder bound by the rule could otherwise call through a sub-agent and approve that.
-        bound = {call.issuer, *(link.audience for link in call.links[position:])}
-        eligible = set(rule.approvers) - bound
-        approved = eligible.intersection(approval.issuer for approval in approvals_for(call))
-        if len(approved) < rule.threshold:
-            raise _refusal(call, rule, eligible, approved)
-
-
-def _rules(call: Signed[Call], own: Sequence[ApprovalRule]) -> Iterator[tuple[ApprovalRule, int]]:
+    for rule in own_rules:
+        _require_met(rule, call, 0)
     # Every link is asked, so that a mistake in the subset test cannot drop a rule.
-    for rule in own:
-        yield rule, 0
     for position, link in enumerate(call.links):
-        for rule in link.body.approvals or ():
-            yield rule, position
+        if link.body.approvals:
+            for rule in link.body.approvals:
+                _require_met(rule, call, position)
+
+
+def _require_met(rule: ApprovalRule, call: Signed[Call], position: int) -> None:
+    """`position` is that of the first link that the rule binds."""
+    if not rule.names(call.body.action):
+        return
+    # A holder bound by the rule could otherwise call through a sub-agent and approve that.
+    bound = {call.issuer, *(link.audience for link in call.links[position:])}
+    eligible = set(rule.approvers) - bound
+    approved = eligible.intersection(approval.issuer for approval in approvals_for(call))
+    if len(approved) < rule.threshold:
+        raise _refusal(call, rule, eligible, approved)
 
 
 def _refusal(

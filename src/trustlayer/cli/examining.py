@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from trustlayer.cli.completeness import Completeness
 
 _LONG_RUN = 1000  # envelopes, from which a progress bar is worth drawing
-_BATCH_ITEMS = 100
+_BATCH_ITEMS = 200
 _BATCH_BYTES = 1 << 20
 
 

@@ -9,13 +9,15 @@ from trustlayer.delegation.constraints import Constraint, require_text
 from trustlayer.delegation.masking import masked
 from trustlayer.display import quote
 
-_FORBIDDEN = re.compile(r"[\\\x00-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def _folder(path: object) -> str | None:
     """The path with one slash around each segment, or None if it could lead somewhere else."""
     # Windows reads a leading "//" as the name of another machine.
-    if type(path) is not str or path[:1] != "/" or path[:2] == "//" or _FORBIDDEN.search(path):
+    if type(path) is not str or path[:1] != "/" or path[:2] == "//" or "\\" in path:
+        return None
+    if not path.isprintable() and _CONTROL.search(path):  # the first test is the faster
         return None
     path += "/"
     if "/../" in path:
