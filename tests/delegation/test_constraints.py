@@ -174,6 +174,6 @@ def test_what_a_child_scope_allows_its_parent_allows(scopes):
 
 
 def test_a_path_may_have_any_character_but_a_backslash_or_a_control():
-    under = tl.Under("/data")
+    under = Under("/data")
     refused = [code for code in range(0x2100) if not under.allows(f"/data/a{chr(code)}b")]
     assert refused == [*range(0x20), ord("\\"), *range(0x7F, 0xA0)]
