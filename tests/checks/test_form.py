@@ -43,6 +43,12 @@ MIB = 1 << 20
         *[({name: DROP}, "malformed") for name in ("iss", "id", "iat", "aud", "nonce", "exp")],
         *[({name: None}, "malformed") for name in ("iss", "id", "iat", "aud", "exp", "ext")],
         ({"ext": {}}, "malformed"),
+        *[({"ext": other}, "malformed") for other in ("text", ["list"], 1)],
+        *[
+            ({name: float(NOW), "ext": {"thread": "t-1"}}, "malformed")
+            for name in ("iss", "id", "iat", "aud", "nonce", "exp", "body")
+        ],
+        ({"sub": "x", "ext": {"thread": "t-1"}}, "unsupported"),
         ({"iat": float(NOW)}, "malformed"),
         ({"iat": True}, "malformed"),
         ({"iat": -1}, "malformed"),

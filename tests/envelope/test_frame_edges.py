@@ -1,6 +1,7 @@
 """Frames and values at the edge of each length, where a second spelling could slip in."""
 
 import enum
+from itertools import permutations
 from types import MappingProxyType
 
 import cbor2
@@ -44,11 +45,26 @@ def test_the_frame_alone_has_one_spelling(data, code):
     assert outcome(cose.split, data) == code
 
 
-def test_a_frame_cut_anywhere_asks_for_more():
-    data = frame(HEADER, [b"proof"], bytes(300), SIGNATURE)
-    for end in range(len(data)):
-        with pytest.raises(cose.Truncated):
+@pytest.mark.parametrize(("proofs", "size"), [(1, 300), (24, 65536)])
+def test_a_frame_cut_anywhere_asks_for_more(proofs, size):
+    data = frame(HEADER, [bytes([number]) for number in range(proofs)], bytes(size), SIGNATURE)
+    for end in {*range(300), *range(len(data) - 300, len(data))}:
+        with pytest.raises(cose.Truncated) as cut:
             cose.length(data[:end])
+        assert end < cut.value.needed <= len(data)
+
+
+@pytest.mark.parametrize("item", [b"\x01", b"\x21", b"\x61x", b"\xa0", b"\xf6"])
+def test_an_item_of_another_type_is_never_read_as_a_length(item):
+    for data in (spliced(b"\xa0", item), spliced(b"\xa1\x66proofs" + item)):
+        with pytest.raises(tl.Rejected, match="wrong type"):
+            cose.split(data)
+
+
+def test_proofs_have_one_order():
+    for proofs in permutations([b"a", b"b", b"c"]):
+        data = spliced(b"\xa1\x66proofs" + canonical(list(proofs)))
+        assert outcome(cose.split, data) == ("ok" if proofs == (b"a", b"b", b"c") else "malformed")
 
 
 @pytest.mark.parametrize(("more", "code"), [(0, "ok"), (1, "too-large")])
