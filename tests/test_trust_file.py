@@ -44,12 +44,12 @@ def test_it_is_read_and_added_to_however_it_was_saved(path, encoding, end):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("updates", "update", "did you mean updates"),
+        ("updates =", "update =", "did you mean updates"),
         ("agents.files", "agent.files", "did you mean agents"),
         ("root =", "Root =", "agents.owner: unknown key Root; did you mean root"),
         ("scope.", "scopes.", "did you mean scope"),
-        ("under", "undr", "read_file: path: unknown key undr"),
-        ("true", '"false"', "true or false"),
+        ("under =", "undr =", "read_file: path: unknown key undr"),
+        ("= true", '= "false"', "true or false"),
         ("root = true", "", "only a root has a scope"),
         (f'id = "{FILES}"', f'id = "{FILES}"\nupdates = []', "unknown key updates"),
         (f'id = "{FILES}"', "", "agents.files: id"),
@@ -61,6 +61,7 @@ def test_it_is_read_and_added_to_however_it_was_saved(path, encoding, end):
     ],
 )
 def test_a_mistake_is_an_error_and_never_ignored(path, old, new, words):
+    assert SAMPLE.count(old) == 1  # a bare word may also turn up in the random ids and base64
     path.write_text(SAMPLE.replace(old, new), encoding="utf-8")
     with pytest.raises(ValueError, match=words):
         tl.load_trust(path)

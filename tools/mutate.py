@@ -75,7 +75,7 @@ class Runner:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, item, call):
         if call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception):
-            self.on_failure(item)
+            self.on_failure(item, call.excinfo)
 
     def pytest_runtestloop(self, session):
         if session.testsfailed:
@@ -91,7 +91,7 @@ class Runner:
         affected = defaultdict(list)
         for number, (seconds, failed, triggers) in enumerate(map(json.loads, lines)):
             if failed:  # it would seem to kill every mutant
-                self.broken.append(self.items[number].nodeid)
+                self.broken.append(f"{self.items[number].nodeid}: {failed}")
                 continue
             for trigger in triggers:
                 affected[tuple(trigger)].append((number, seconds))
@@ -168,8 +168,8 @@ class Runner:
 
     def survey(self, tell):
         """Run every test once, to learn how long it takes and which mutants could affect it."""
-        failed = set()
-        self.on_failure = failed.add
+        failed = {}
+        self.on_failure = lambda item, error: failed.setdefault(item, error.exconly())
         probes = builtins._probes_ = Probes()
         for path, module in self.modules.items():
             chosen = filter(self.is_chosen, self.mutants[path])
@@ -177,10 +177,10 @@ class Runner:
         for number, item in enumerate(self.items):
             probes.seen, start = set(), time.process_time()
             self.run(number)
-            tell(json.dumps([time.process_time() - start, item in failed, list(probes.seen)]))
+            tell(json.dumps([time.process_time() - start, failed.get(item), list(probes.seen)]))
 
     def attack(self, tell, path, mutant, tests):
-        self.on_failure = lambda _: os._exit(KILLED)
+        self.on_failure = lambda *_: os._exit(KILLED)
         self.install(path, [mutant.tree()])
         for number, seconds in tests:
             tell(number)
