@@ -223,7 +223,7 @@ class Describer:
             proposal = view._signed.reach[body.agreement]
             yield f"bound to agreement {id_of(proposal).hex()[:16]}"
             yield from (f"  {line}" for line in self.terms(proposal.body.terms))
-        for approval in view.approvals if body.approvals else ():
+        for approval in view.approvals:
             yield f"approved by {self.who(approval.issuer)} at {moment(approval.issued_at)}"
 
     def _tree(self, view: View) -> list[str]:
