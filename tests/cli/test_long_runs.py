@@ -56,6 +56,13 @@ def test_an_envelope_is_told_the_same_alone_and_among_others(world, run):
         assert entries(run, *(cases[n] for n in order)) == [alone[n] for n in order]
 
 
+def test_a_borrowed_credential_is_never_shown_under_its_owners_name(world):
+    describer = describe.Describer({world.owner.id: "owner"})
+    own, borrowed = world.message(), world.forged_message(iss=world.stranger.id)
+    signers = [describer.lines(tl.inspect(one))[0].split()[0] for one in (own, borrowed, own)]
+    assert signers == ["owner", world.stranger.id, "owner"]
+
+
 def test_a_batch_is_bounded_in_bytes_too():
     items = [("a.tl", Found(line, bytes(400_000)), None) for line in range(7)]
     batches = list(examining._batches(iter(items), 100))
